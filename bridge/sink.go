@@ -1,0 +1,89 @@
+package bridge
+
+import (
+	"context"
+
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+// Sink sends to one address, pipelined, and tells its [Reporter] how each send ended.
+//
+// One goroutine calls Send. Close comes last, once, after Send has returned.
+type Sink interface {
+	// Send transmits the batch in order, without waiting for confirms, and does
+	// not keep the slice. It may wait for the broker's flow control. ctx ends
+	// only when the engine is giving the sink up.
+	//
+	// An error means that the sink is broken. Trouble with one message is
+	// reported as its result instead.
+	Send(ctx context.Context, batch []Envelope) error
+
+	// Close disconnects at once. Nothing is reported after it returns.
+	Close() error
+
+	Traits() SinkTraits
+}
+
+// SinkSpec says where to send.
+type SinkSpec struct {
+	Address message.Address
+}
+
+// SinkTraits are facts about an open sink that change what the engine does.
+type SinkTraits struct {
+	// OrderedBatch, if not zero, is the size up to which a batch is accepted as
+	// a prefix: no message of it is accepted unless all before it are. The
+	// engine then sends no larger batch, and may put a run of one unit in it.
+	OrderedBatch int
+}
+
+// Envelope is one send.
+type Envelope struct {
+	// Ref comes back in the send's [Result].
+	Ref     uint64
+	Message *message.Message
+	// Key is the same whenever this message is sent here again, and differs for
+	// every other. A sink gives it to a broker that detects duplicates, unless
+	// it is zero. It never replaces the message's ID.
+	Key Key
+}
+
+// Reporter hears from a sink. Its methods do not block, and may be called from
+// any goroutine, also during Send.
+type Reporter interface {
+	// Report gives the result of a send, at most once.
+	Report(Result)
+	// Broken says that the sink is of no more use. Every send that has no result
+	// by the time Close returns counts as [Unknown].
+	Broken(error)
+}
+
+// Result is how one send ended.
+type Result struct {
+	Ref     uint64
+	Outcome Outcome
+	// Reason explains any outcome but Accepted and Skipped.
+	Reason error
+}
+
+// Outcome is the broker's answer to a send.
+type Outcome uint8
+
+const (
+	// Unknown means that the message may or may not have arrived.
+	Unknown Outcome = iota
+	// Accepted means that the broker has confirmed the message.
+	Accepted
+	// TryLater means that the broker did not take the message, through no fault
+	// of the message: the queue is full, say, or missing.
+	TryLater
+	// Refused means that the broker will never take this message.
+	Refused
+	// Skipped means that the message was not taken only because another in its
+	// ordered batch was not.
+	Skipped
+)
+
+func (o Outcome) String() string {
+	return [...]string{"unknown", "accepted", "try later", "refused", "skipped"}[o]
+}

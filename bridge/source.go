@@ -1,0 +1,92 @@
+package bridge
+
+import (
+	"context"
+	"time"
+
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+// Source reads one queue in order.
+//
+// Its first delivery is the oldest message that is not yet acknowledged. That
+// holds even if an earlier Source of the same [Reader] died without a word and
+// the broker has not noticed: OpenSource then waits or fails until the broker
+// has taken back what the dead one held. Otherwise newer messages would pass.
+//
+// One goroutine calls Receive, and another may call Ack. Close comes last, once.
+type Source interface {
+	// Receive waits for a delivery, then appends to batch those that are ready,
+	// up to its capacity. An error other than ctx's means the source is broken,
+	// which it notices within the endpoint's timeout even on a silent connection.
+	Receive(ctx context.Context, batch []Delivery) ([]Delivery, error)
+
+	// Ack acknowledges deliveries of this Source, each at most once and in any
+	// order. It does not wait for the broker, and does not keep tags. A delivery
+	// may wait for its ack for ever: the source keeps it alive.
+	Ack(tags []Tag) error
+
+	// Close makes sure that the broker has the acks, as far as ctx allows, and
+	// disconnects. The broker redelivers what was not acknowledged.
+	Close(ctx context.Context) error
+
+	Traits() SourceTraits
+}
+
+// Tag identifies a delivery to the Source that made it.
+type Tag uint64
+
+// Delivery is a message that the broker holds until it is acknowledged.
+type Delivery struct {
+	Tag     Tag
+	Message *message.Message
+	// Origin is an identity that the broker assigned, the same on every
+	// redelivery and never reused. It is zero where the broker gives none.
+	Origin Key
+	// Unreadable, if set, says why the message could not be read whole. Message
+	// then has only the headers, or is nil if those were unreadable too.
+	Unreadable error
+}
+
+// SourceSpec says what to read.
+type SourceSpec struct {
+	Address message.Address
+	Reader  Reader
+
+	// Window and WindowBytes bound what is delivered or prefetched but not yet
+	// acknowledged. Bytes may overshoot by a bounded amount, and one message is
+	// always let through.
+	Window      int
+	WindowBytes int
+	// MaxMessageSize is the largest message that must be read. A source may
+	// report a larger one as unreadable, and must not buffer one without bound.
+	MaxMessageSize int
+	// AllowEmptyBody accepts an empty body from a broker that also uses it for
+	// bodies that it cannot convert.
+	AllowEmptyBody bool
+
+	// LostAt is when this reader's previous Source broke, or zero. It serves a
+	// bridge that has no lock to take and must outwait the broker instead.
+	LostAt time.Time
+}
+
+// Reader is who reads, for brokers that keep a place or a lock for each reader.
+type Reader struct {
+	// Name is the user's own name for the place. If set, it alone decides.
+	Name  string
+	Route string
+	// Destinations identify where the route sends. Routes with none in common
+	// are different readers, unless they have the same Owner and Route.
+	Destinations []string
+	// Owner identifies the host and config that the route comes from.
+	Owner string
+}
+
+// SourceTraits are facts about an open source that change what the engine does.
+type SourceTraits struct {
+	// HidesGroups says that a message may have a group that the broker does not show.
+	HidesGroups bool
+	// LimitsDeliveries says that the broker may discard a message that has been
+	// delivered too often, so attaching again and again is not harmless.
+	LimitsDeliveries bool
+}
