@@ -26,7 +26,8 @@ type Endpoint struct {
 	// Create declares a missing queue or stream, durable, instead of failing.
 	Create bool
 	// Streams say how Create declares JetStream streams. A subject that none of
-	// them covers gets a stream of its own.
+	// them covers gets a work-queue stream of its own, which frees a message once
+	// it is acknowledged, as a queue does.
 	Streams []Stream
 }
 
@@ -39,8 +40,8 @@ type Stream struct {
 	Subjects []string
 	// Replicas is 1 if zero.
 	Replicas int
-	// Retention is "limits", "interest" or "workqueue". Empty means "workqueue",
-	// which is what a queue does: a message is gone once it is acknowledged.
+	// Retention is "limits", "interest" or "workqueue". Empty means "limits",
+	// as it does in NATS.
 	Retention string
 }
 
