@@ -1,0 +1,161 @@
+package compress_test
+
+import (
+	"bytes"
+	stdgzip "compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/wasmrouter/wasmrouter/internal/compress"
+)
+
+var algorithms = []compress.Algorithm{compress.Zstd, compress.Gzip, compress.S2}
+
+func text(size int) []byte {
+	var out []byte
+	for i := 0; len(out) < size; i++ {
+		out = fmt.Appendf(out, `{"order":%d,"region":"EU","qty":%d}`, i*7919, i%13)
+	}
+	return out[:size]
+}
+
+func noise(size int) []byte {
+	out := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(out)
+	return out
+}
+
+func shrink(t testing.TB, algorithm compress.Algorithm, plain []byte) []byte {
+	t.Helper()
+	frame, shrank := algorithm.Compress(plain)
+	if !shrank || len(frame) >= len(plain) {
+		t.Errorf("%s made %d bytes of %d, shrank = %v", algorithm, len(frame), len(plain), shrank)
+	}
+	return frame
+}
+
+func TestForEncoding(t *testing.T) {
+	for encoding, want := range map[string]compress.Algorithm{
+		"zstd": compress.Zstd, "GZip": compress.Gzip, "S2": compress.S2, "": "", "br": "", "gzip, zstd": "",
+	} {
+		if got, known := compress.ForEncoding(encoding); got != want || known != (want != "") {
+			t.Errorf("ForEncoding(%q) = %q, %v", encoding, got, known)
+		}
+	}
+}
+
+func TestRoundTripAtTheLimitConcurrently(t *testing.T) {
+	var group sync.WaitGroup
+	for _, algorithm := range algorithms {
+		for _, size := range []int{500, 1 << 10, 70_000, 1<<20 + 1} {
+			group.Go(func() {
+				plain := text(size)
+				frame := shrink(t, algorithm, plain)
+				if got, err := algorithm.Decompress(frame, size); err != nil || !bytes.Equal(got, plain) {
+					t.Errorf("%s, %d bytes: got %d bytes, %v", algorithm, size, len(got), err)
+				}
+				_, err := algorithm.Decompress(frame, size-1)
+				if !errors.Is(err, compress.ErrTooLarge) || !strings.Contains(err.Error(), fmt.Sprint("size limit of ", size-1)) {
+					t.Errorf("%s, %d bytes, one over the limit: %v", algorithm, size, err)
+				}
+			})
+		}
+	}
+	group.Wait()
+}
+
+func TestWhatDoesNotShrinkIsLeftAlone(t *testing.T) {
+	for _, algorithm := range algorithms {
+		for _, plain := range [][]byte{nil, []byte("a"), noise(300_000)} {
+			if got, shrank := algorithm.Compress(plain); shrank || !bytes.Equal(got, plain) {
+				t.Errorf("%s changed %d bytes that cannot shrink", algorithm, len(plain))
+			}
+		}
+	}
+}
+
+func TestOrdinaryReadersOpenTheFrames(t *testing.T) {
+	plain := text(600_000)
+	for algorithm, open := range map[compress.Algorithm]func(io.Reader) (io.Reader, error){
+		compress.Gzip: func(r io.Reader) (io.Reader, error) { return stdgzip.NewReader(r) },
+		compress.Zstd: func(r io.Reader) (io.Reader, error) { return zstd.NewReader(r, zstd.WithDecoderConcurrency(1)) },
+		compress.S2:   func(r io.Reader) (io.Reader, error) { return s2.NewReader(r), nil },
+	} {
+		reader, err := open(bytes.NewReader(shrink(t, algorithm, plain)))
+		if err != nil {
+			t.Fatal(algorithm, err)
+		}
+		if got, err := io.ReadAll(reader); err != nil || !bytes.Equal(got, plain) {
+			t.Errorf("%s: got %d bytes, %v", algorithm, len(got), err)
+		}
+	}
+}
+
+// zeros is a zstd frame with no declared size and the largest window, made of
+// run-length blocks of 128 KiB.
+func zeros(blocks int) []byte {
+	frame := append([]byte{0x28, 0xb5, 0x2f, 0xfd, 0x00, 0xff}, bytes.Repeat([]byte{0x02, 0x00, 0x10, 0x00}, blocks)...)
+	frame[len(frame)-4] |= 1 // the last block
+	return frame
+}
+
+func TestUndeclaredSizeAndHugeWindow(t *testing.T) {
+	const limit = 1 << 20
+	if got, err := compress.Zstd.Decompress(zeros(8), limit); err != nil || !bytes.Equal(got, make([]byte, limit)) {
+		t.Errorf("at the limit: got %d bytes, %v", len(got), err)
+	}
+	for _, blocks := range []int{9, 1 << 20} { // the second is 128 GiB
+		if _, err := compress.Zstd.Decompress(zeros(blocks), limit); !errors.Is(err, compress.ErrTooLarge) {
+			t.Errorf("%d blocks: %v", blocks, err)
+		}
+	}
+}
+
+func TestTheLimitCoversAllFrames(t *testing.T) {
+	plain := text(1000)
+	for _, algorithm := range algorithms {
+		frames := bytes.Repeat(shrink(t, algorithm, plain), 50)
+		if got, err := algorithm.Decompress(frames, 50_000); err != nil || !bytes.Equal(got, bytes.Repeat(plain, 50)) {
+			t.Errorf("%s: got %d bytes, %v", algorithm, len(got), err)
+		}
+		if _, err := algorithm.Decompress(frames, 49_999); !errors.Is(err, compress.ErrTooLarge) {
+			t.Errorf("%s: %v", algorithm, err)
+		}
+	}
+}
+
+func TestDamageIsNamed(t *testing.T) {
+	plain := text(5000)
+	for _, algorithm := range algorithms {
+		frame := shrink(t, algorithm, plain)
+		flipped := bytes.Clone(frame)
+		flipped[len(frame)/2] ^= 0x10
+		for name, body := range map[string][]byte{"cut short": frame[:len(frame)-3], "flipped": flipped, "plain": plain} {
+			if _, err := algorithm.Decompress(body, 1<<20); err == nil || !strings.Contains(err.Error(), "not valid "+string(algorithm)) {
+				t.Errorf("%s, %s: %v", algorithm, name, err)
+			}
+		}
+	}
+}
+
+func BenchmarkCompress(b *testing.B) {
+	for _, algorithm := range algorithms {
+		for name, plain := range map[string][]byte{"text4K": text(4 << 10), "text1M": text(1 << 20), "noise4K": noise(4 << 10), "noise1M": noise(1 << 20)} {
+			b.Run(string(algorithm)+"/"+name, func(b *testing.B) {
+				b.SetBytes(int64(len(plain)))
+				b.ReportAllocs()
+				for b.Loop() {
+					algorithm.Compress(plain)
+				}
+			})
+		}
+	}
+}
