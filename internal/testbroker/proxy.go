@@ -1,0 +1,169 @@
+package testbroker
+
+import (
+	"bytes"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Proxy forwards TCP connections on loopback, and fails them on demand.
+type Proxy struct {
+	target  string
+	ports   portBlock
+	latency atomic.Int64
+	running sync.WaitGroup
+
+	mu       sync.Mutex
+	listener net.Listener // nil while down
+	links    map[*proxyLink]struct{}
+}
+
+// proxyLink is a client's connection and the one to the broker that serves it.
+type proxyLink struct {
+	client, broker net.Conn
+	silent         atomic.Bool
+}
+
+func (l *proxyLink) close() {
+	l.client.Close()
+	l.broker.Close()
+}
+
+// NewProxy starts a proxy to target, a host and port. The caller closes it.
+func NewProxy(target string) (*Proxy, error) {
+	ports, err := reservePorts()
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{target: target, ports: ports, links: map[*proxyLink]struct{}{}}
+	if err := p.Up(); err != nil {
+		ports.release()
+		return nil, err
+	}
+	return p, nil
+}
+
+// Address is the host and port that clients connect to.
+func (p *Proxy) Address() string { return p.ports.address(0) }
+
+// SetLatency delays data by this much in each direction, without limiting its rate.
+func (p *Proxy) SetLatency(oneWay time.Duration) { p.latency.Store(int64(oneWay)) }
+
+// Cut closes every connection. New ones work.
+func (p *Proxy) Cut() { p.closeLinks(func(*proxyLink) bool { return true }) }
+
+// Silence makes every present connection drop its data in both directions.
+// Neither end then learns that the other has closed. New connections work.
+func (p *Proxy) Silence() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for link := range p.links {
+		link.silent.Store(true)
+	}
+}
+
+// EndSilent closes the silenced connections, so that the broker notices at last.
+func (p *Proxy) EndSilent() { p.closeLinks(func(link *proxyLink) bool { return link.silent.Load() }) }
+
+func (p *Proxy) closeLinks(chosen func(*proxyLink) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for link := range p.links {
+		if chosen(link) {
+			link.close()
+			delete(p.links, link)
+		}
+	}
+}
+
+// Down closes every connection, and refuses new ones until Up.
+func (p *Proxy) Down() {
+	p.mu.Lock()
+	if p.listener != nil {
+		p.listener.Close()
+		p.listener = nil
+	}
+	p.mu.Unlock()
+	p.Cut()
+}
+
+// Up accepts connections again after Down.
+func (p *Proxy) Up() error {
+	listener, err := net.Listen("tcp", p.Address())
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.listener = listener
+	p.running.Go(func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			p.running.Go(func() { p.serve(listener, client) })
+		}
+	})
+	return nil
+}
+
+// Close ends the proxy and its connections.
+func (p *Proxy) Close() {
+	p.Down()
+	p.running.Wait()
+	p.ports.release()
+}
+
+func (p *Proxy) serve(listener net.Listener, client net.Conn) {
+	broker, err := net.Dial("tcp", p.target)
+	if err != nil {
+		client.Close()
+		return
+	}
+	link := &proxyLink{client: client, broker: broker}
+	p.mu.Lock()
+	if p.listener == listener {
+		p.links[link] = struct{}{}
+	} else {
+		link.close()
+	}
+	p.mu.Unlock()
+
+	var directions sync.WaitGroup
+	directions.Go(func() { p.forward(link, client, broker) })
+	p.forward(link, broker, client)
+	directions.Wait()
+	p.closeLinks(func(other *proxyLink) bool { return other == link })
+}
+
+// forward copies one direction until its sender is done.
+func (p *Proxy) forward(link *proxyLink, from, to net.Conn) {
+	type chunk struct {
+		data []byte
+		due  time.Time
+	}
+	chunks := make(chan chunk, 1024)
+	p.running.Go(func() {
+		defer close(chunks)
+		buffer := make([]byte, 64<<10)
+		for {
+			n, err := from.Read(buffer)
+			if err != nil {
+				return
+			}
+			chunks <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(time.Duration(p.latency.Load()))}
+		}
+	})
+	for chunk := range chunks {
+		time.Sleep(time.Until(chunk.due))
+		if !link.silent.Load() {
+			_, _ = to.Write(chunk.data) // the other direction notices a failure
+		}
+	}
+	if !link.silent.Load() {
+		link.close()
+	}
+}

@@ -1,0 +1,113 @@
+package testbroker
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+
+	"github.com/Azure/go-amqp"
+
+	"github.com/wasmrouter/wasmrouter/bridge/amqp/management"
+)
+
+// RestrictedUsername is a RabbitMQ user, with the same [Password], that may
+// send and receive but declare nothing.
+const RestrictedUsername = "restricted"
+
+const (
+	rabbitAMQPPort = iota
+	rabbitSTOMPPort
+	rabbitErlangPort
+)
+
+// rabbitMessageLimit is RabbitMQ's default, which holds for every queue.
+const rabbitMessageLimit = 16 << 20
+
+var rabbitMQ = &product{name: "RabbitMQ", command: rabbitCommand, ready: "Server startup complete"}
+
+const rabbitConfig = `
+listeners.tcp.default = %s
+stomp.listeners.tcp.default = %s
+definitions.import_backend = local_filesystem
+definitions.local.path = %s
+log.console = true
+log.file = false
+`
+
+const rabbitDefinitions = `{
+"vhosts": [{"name": "/"}],
+"users": [{"name": %[1]q, "password": %[3]q, "tags": ["administrator"]}, {"name": %[2]q, "password": %[3]q, "tags": []}],
+"permissions": [
+  {"user": %[1]q, "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"},
+  {"user": %[2]q, "vhost": "/", "configure": "", "write": ".*", "read": ".*"}]
+}`
+
+func rabbitCommand(dir string, ports portBlock) (*exec.Cmd, error) {
+	prefix := installed("rabbitmq")
+	if !exists(filepath.Join(prefix, "installed")) {
+		return nil, ErrNotInstalled
+	}
+	node := fmt.Sprintf("rabbit%d@localhost", ports.base)
+	erlangPort := strconv.Itoa(ports.base + rabbitErlangPort)
+	command := exec.Command(filepath.Join(prefix, "lib/rabbitmq/sbin/rabbitmq-server"))
+	command.Env = append(os.Environ(),
+		"PATH="+filepath.Join(prefix, "bin")+string(os.PathListSeparator)+os.Getenv("PATH"),
+		"HOME="+dir,
+		"LANG=C.UTF-8",
+		"RABBITMQ_NODENAME="+node,
+		"RABBITMQ_DIST_PORT="+erlangPort,
+		"RABBITMQ_CONFIG_FILE="+filepath.Join(dir, "rabbitmq.conf"),
+		"RABBITMQ_ENABLED_PLUGINS_FILE="+filepath.Join(dir, "plugins"),
+		"RABBITMQ_MNESIA_BASE="+filepath.Join(dir, "data"),
+		"RABBITMQ_LOG_BASE="+dir,
+		// The start script then becomes the broker, so that signals reach it.
+		"RUNNING_UNDER_SYSTEMD=true",
+		// Erlang listens on loopback only, starts no port mapper daemon that would
+		// outlive it, and does not spin while idle.
+		"ERL_AFLAGS=-start_epmd false -erl_epmd_port "+erlangPort+" -kernel inet_dist_use_interface {127,0,0,1}",
+		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-sname "+node+" +sbwt none +sbwtdcpu none +sbwtdio none",
+	)
+	return command, writeFiles(dir, map[string]string{
+		"plugins":          "[rabbitmq_stomp, rabbitmq_shovel].",
+		"definitions.json": fmt.Sprintf(rabbitDefinitions, Username, RestrictedUsername, Password),
+		"rabbitmq.conf": fmt.Sprintf(rabbitConfig,
+			ports.address(rabbitAMQPPort), ports.address(rabbitSTOMPPort), filepath.Join(dir, "definitions.json")),
+	})
+}
+
+// rabbitQueues declares durable queues of one type.
+type rabbitQueues struct{ queueType string }
+
+func (rabbitQueues) prepare(q *Queue) {
+	if q.options.LimitSize {
+		q.MaxMessageSize = rabbitMessageLimit
+	}
+}
+
+func (r rabbitQueues) declare(ctx context.Context, q *Queue) error {
+	arguments := map[string]any{"x-queue-type": r.queueType}
+	if q.options.Capacity > 0 {
+		arguments["x-max-length"] = int64(q.options.Capacity)
+		arguments["x-overflow"] = "reject-publish"
+	}
+	return withRabbit(ctx, q, func(conn *amqp.Conn) error {
+		return management.Declare(ctx, conn, management.Queue{Name: q.Name, Arguments: arguments})
+	})
+}
+
+func (rabbitQueues) remove(ctx context.Context, q *Queue) error {
+	return withRabbit(ctx, q, func(conn *amqp.Conn) error { return management.Delete(ctx, conn, q.Name) })
+}
+
+func withRabbit(ctx context.Context, q *Queue, use func(*amqp.Conn) error) error {
+	conn, err := amqp.Dial(ctx, "amqp://"+q.broker.ports.address(rabbitAMQPPort),
+		&amqp.ConnOptions{SASLType: amqp.SASLTypePlain(Username, Password)})
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return use(conn)
+}
