@@ -1,0 +1,118 @@
+package router
+
+import "time"
+
+// job is an entry in a dispatcher's memory.
+type job struct {
+	entry      *Entry
+	size       int
+	lane       *lane
+	prev, next *job
+
+	// tries counts the attempts that failed through the message's own fault.
+	tries int
+	// failure is set once the message has failed for good. It is then on its way
+	// to the dead-letter queue, or into a hold.
+	failure string
+	// deadTries counts the refusals by the dead-letter queue.
+	deadTries int
+	// forAll says that its dead letter stands for every destination.
+	forAll bool
+
+	// batch is set while a sink has the job.
+	batch *sentBatch
+	// out says that a sink or the filters have the job.
+	out bool
+	// forgotten marks a job that was out when its source was lost. Whatever
+	// happens to it, it only leaves.
+	forgotten bool
+}
+
+// lane is the jobs of one unit, in order. Jobs with no unit share one lane.
+//
+// The jobs that are out are always at the front. A lane sends again only when
+// all of them are back, so a message can never pass one that may yet need to
+// be repeated. Only the lane with no unit is pipelined instead.
+type lane struct {
+	unit       string
+	head, tail *job
+	// unsent is the first job that has not gone out since the lane was last at rest.
+	unsent *job
+	out    int
+	// queuedAt is the outlet that has the lane in its ready list, if any.
+	queuedAt *outlet
+
+	// setbacks counts the rounds in a row in which a job came back unsent.
+	setbacks int
+	// setBack says that this round has had one. The lane sends no more in it.
+	setBack      bool
+	stalledSince time.Time
+	// wakeAt is when the lane's backoff ends, or zero if it is not in one.
+	wakeAt time.Time
+	// cautiousUntil stops the pipelining for a while after a broker was full,
+	// since such a broker may refuse one message and take the next.
+	cautiousUntil time.Time
+
+	// parked says that the unit's entries are in the lot, and that the lane has
+	// only the first few. loaded is the last of those.
+	parked bool
+	loaded Position
+	// hold is why the head failed before, until it passes.
+	hold Hold
+	// swept marks a lane that the sweep is waiting for.
+	swept bool
+	// retired marks a lane that has left memory, for the lists that still point to it.
+	retired bool
+}
+
+func (l *lane) push(j *job) {
+	j.lane, j.prev, j.next = l, l.tail, nil
+	if l.tail == nil {
+		l.head = j
+	} else {
+		l.tail.next = j
+	}
+	l.tail = j
+	if l.unsent == nil {
+		l.unsent = j
+	}
+}
+
+func (l *lane) remove(j *job) {
+	if l.unsent == j {
+		l.unsent = j.next
+	}
+	if j.prev == nil {
+		l.head = j.next
+	} else {
+		j.prev.next = j.next
+	}
+	if j.next == nil {
+		l.tail = j.prev
+	} else {
+		j.next.prev = j.prev
+	}
+	j.prev, j.next = nil, nil
+}
+
+// takeUnsent marks the next job as out.
+func (l *lane) takeUnsent() *job {
+	j := l.unsent
+	j.out, l.unsent = true, j.next
+	l.out++
+	return j
+}
+
+// sleepers is a heap of the lanes in backoff, the first to wake on top.
+type sleepers []*lane
+
+func (s sleepers) Len() int           { return len(s) }
+func (s sleepers) Less(i, j int) bool { return s[i].wakeAt.Before(s[j].wakeAt) }
+func (s sleepers) Swap(i, j int)      { s[i], s[j] = s[j], s[i] }
+func (s *sleepers) Push(item any)     { *s = append(*s, item.(*lane)) }
+func (s *sleepers) Pop() any {
+	last := len(*s) - 1
+	item := (*s)[last]
+	(*s)[last], *s = nil, (*s)[:last]
+	return item
+}

@@ -1,0 +1,152 @@
+package router
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+// link keeps a sink open for a dispatcher, and does for it all that may block:
+// connecting, compressing and writing. It tells the dispatcher what happens in
+// events: a session opens, its sends end, it closes, and so on in that order.
+type link struct {
+	place  Place
+	state  *connection
+	pace   reconnector
+	events *mailbox[linkEvent]
+	// encode, if set, makes the message that is sent.
+	encode func(*message.Message) (*message.Message, error)
+	// opened is raised after state says that the link is up.
+	opened signal
+}
+
+// linkEvent is the result of a send, unless it is an opening or a closing.
+type linkEvent struct {
+	result bridge.Result
+	opened *session
+	closed bool
+}
+
+// session is one open sink.
+type session struct {
+	traits  bridge.SinkTraits
+	batches *mailbox[[]bridge.Envelope]
+	events  *mailbox[linkEvent]
+	// giveUp ends the session. What is still in flight then counts as unknown.
+	giveUp   context.CancelCauseFunc
+	answered atomic.Bool
+}
+
+func (s *session) Report(result bridge.Result) {
+	if result.Outcome != bridge.Unknown && !s.answered.Load() {
+		s.answered.Store(true)
+	}
+	s.events.put(linkEvent{result: result})
+}
+
+func (s *session) Broken(reason error) { s.giveUp(reason) }
+
+func (l *link) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		started := time.Now()
+		wasOpen, answered, err := l.runSession(ctx)
+		if ctx.Err() == nil {
+			l.state.down(err)
+			l.pace.wait(ctx, answered || wasOpen && time.Since(started) > reconnectBackoff.longest)
+		}
+	}
+}
+
+func (l *link) runSession(ctx context.Context) (wasOpen, answered bool, reason error) {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	s := &session{batches: newMailbox[[]bridge.Envelope](newSignal()), events: l.events, giveUp: giveUp}
+	sink, err := open(ctx, l.place, func(ctx context.Context) (bridge.Sink, error) {
+		return l.place.Broker.OpenSink(ctx, bridge.SinkSpec{Address: l.place.Address}, s)
+	})
+	if err != nil {
+		return false, false, err
+	}
+	s.traits = sink.Traits()
+	l.events.put(linkEvent{opened: s})
+	l.state.up()
+	l.opened.raise()
+
+	giveUp(l.write(ctx, s, sink))
+	_ = sink.Close() // the reason why the session ended says more
+	l.events.put(linkEvent{closed: true})
+	return true, s.answered.Load(), context.Cause(ctx)
+}
+
+func (l *link) write(ctx context.Context, s *session, sink bridge.Sink) error {
+	var batches [][]bridge.Envelope
+	for {
+		select {
+		case <-s.batches.arrived:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		batches = s.batches.take(batches)
+		for i, batch := range batches {
+			if err := l.send(ctx, s, sink, batch); err != nil {
+				return err
+			}
+			batches[i] = nil
+		}
+	}
+}
+
+func (l *link) send(ctx context.Context, s *session, sink bridge.Sink, batch []bridge.Envelope) error {
+	if l.encode == nil {
+		return sink.Send(ctx, batch)
+	}
+	for len(batch) > 0 {
+		var ready []bridge.Envelope
+		ready, batch = l.encodeSome(s, batch)
+		if len(ready) > 0 {
+			if err := sink.Send(ctx, ready); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// encodeSome encodes as much of the batch as may be in memory at once, and
+// reports the messages that are not going to be sent.
+func (l *link) encodeSome(s *session, batch []bridge.Envelope) (ready, rest []bridge.Envelope) {
+	ready = make([]bridge.Envelope, len(batch))
+	failures := make([]error, len(batch))
+	done := spread(len(batch), batchBytes, func(i int) int {
+		ready[i] = batch[i]
+		if ready[i].Message, failures[i] = l.encode(batch[i].Message); failures[i] != nil {
+			return 0
+		}
+		return len(ready[i].Message.Body)
+	})
+
+	ordered, kept := s.traits.OrderedBatch > 0, 0
+	for i, failure := range failures[:done] {
+		if failure == nil {
+			ready[kept] = ready[i]
+			kept++
+			continue
+		}
+		s.Report(bridge.Result{Ref: batch[i].Ref, Outcome: bridge.Refused, Reason: failure})
+		if ordered {
+			done = i + 1
+			break
+		}
+	}
+	if !ordered {
+		return ready[:kept], batch[done:]
+	}
+	// An ordered batch cannot go on in a second Send, which might succeed alone.
+	for _, envelope := range batch[done:] {
+		s.Report(bridge.Result{Ref: envelope.Ref, Outcome: bridge.Skipped})
+	}
+	return ready[:kept], nil
+}

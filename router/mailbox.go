@@ -1,0 +1,59 @@
+package router
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// signal wakes one goroutine. Raising it never blocks, and raises add up to one.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// mailbox passes items to one goroutine, which takes all that have gathered.
+// That is where batches come from. Putting never blocks: what bounds a mailbox
+// is the window of the messages that its items stand for.
+type mailbox[T any] struct {
+	arrived signal
+
+	mu    sync.Mutex
+	items []T
+}
+
+func newMailbox[T any](arrived signal) *mailbox[T] { return &mailbox[T]{arrived: arrived} }
+
+func (m *mailbox[T]) put(item T) {
+	m.mu.Lock()
+	m.items = append(m.items, item)
+	first := len(m.items) == 1
+	m.mu.Unlock()
+	if first {
+		m.arrived.raise()
+	}
+}
+
+// take returns what has gathered, and reuses spent, the result of the last take.
+func (m *mailbox[T]) take(spent []T) []T {
+	clear(spent)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	items := m.items
+	m.items = spent[:0]
+	return items
+}
+
+// sleep waits for the duration, or until ctx ends.
+func sleep(ctx context.Context, duration time.Duration) {
+	select {
+	case <-time.After(duration):
+	case <-ctx.Done():
+	}
+}

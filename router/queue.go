@@ -1,0 +1,150 @@
+package router
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+// Entry is a message on its way to one or more destinations. It is shared by
+// their dispatchers, and read-only once it is in a [Log].
+type Entry struct {
+	Position Position
+	// Unit is empty for a message that has none.
+	Unit string
+	// Key is the same for every copy of this entry, and differs for every other.
+	Key bridge.Key
+	// To names the destinations that get the entry.
+	To []string
+
+	Message *message.Message
+	// Original is the message before the filters, if it differs and may be
+	// needed as a dead letter.
+	Original *message.Message
+
+	// Failure says why the message could not be filtered. Message is then the
+	// unfiltered one.
+	Failure string
+	// UnitUnknown marks a failure that came before the unit could be known.
+	// Nothing may pass such an entry.
+	UnitUnknown bool
+
+	// Parked marks an entry that is in a queue's lot, and no longer in the log.
+	Parked bool
+
+	receipt *receipt
+}
+
+// entryOverhead stands for the memory that an entry takes whatever its message holds.
+const entryOverhead = 512
+
+// Size is roughly the memory that the entry keeps in use.
+func (e *Entry) Size() int {
+	size := entryOverhead + e.Message.Size()
+	if e.Original != nil {
+		size += e.Original.Size()
+	}
+	return size
+}
+
+// Position orders a route's entries.
+type Position struct {
+	// Seq is given by the log. It is never zero and never reused.
+	Seq uint64
+	// Part is zero in the log. It numbers the entries that replace a failed one
+	// when it passes the filters at last.
+	Part uint32
+}
+
+// Compare returns -1, 0 or +1 as p is before, at or after other.
+func (p Position) Compare(other Position) int {
+	return cmp.Or(cmp.Compare(p.Seq, other.Seq), cmp.Compare(p.Part, other.Part))
+}
+
+// Log is a route's entries in source order, with a queue for each destination.
+type Log interface {
+	// Append numbers the entries and adds them. It waits while the log is full.
+	Append(ctx context.Context, entries []*Entry) error
+	// Queue is the view of the named destination.
+	Queue(destination string) Queue
+
+	// Note returns what SetNote last set under that name, or nil.
+	Note(name string) ([]byte, error)
+	// SetNote keeps a few bytes for as long as the entries. Nil removes them.
+	SetNote(name string, content []byte) error
+}
+
+// Queue is the entries that one destination has yet to finish. One goroutine
+// uses it at a time.
+//
+// It has two parts. The log is read once, front to back. The lot is where the
+// entries of a unit that cannot move are parked, so that they take no room in
+// the dispatcher and the reading can go on. It is read unit by unit.
+type Queue interface {
+	// Ready receives a signal when Read may have more.
+	Ready() <-chan struct{}
+	// Read appends the next entries of the log to batch, without waiting. It
+	// stops at the batch's capacity, or once their sizes reach maxBytes.
+	Read(batch []*Entry, maxBytes int) ([]*Entry, error)
+
+	// IsParked reports whether the lot has entries of the unit. It is asked for
+	// every entry, so it must be cheap.
+	IsParked(unit string) (bool, error)
+	// ReadParked is like Read for the unit's parked entries past a position.
+	ReadParked(unit string, after Position, batch []*Entry, maxBytes int) ([]*Entry, error)
+	// ParkedUnits lists up to limit of the lot's units in byte order, starting at from.
+	ParkedUnits(from string, limit int) ([]ParkedUnit, error)
+
+	// Apply makes a change, all of it or none. It does not keep the slices.
+	Apply(change *Change) error
+	Depth() Depth
+}
+
+// Change is what a dispatcher has decided. Its parts apply in the order written.
+type Change struct {
+	// Parked enter the lot, each under its Unit and Position.
+	Parked []*Entry
+	// Holds set or clear the holds of parked units.
+	Holds []ParkedUnit
+	// Finished leave the lot if they are parked, and the log if not. A unit and
+	// its hold leave the lot with its last entry.
+	Finished []*Entry
+}
+
+func (c *Change) isEmpty() bool { return len(c.Parked)+len(c.Holds)+len(c.Finished) == 0 }
+
+func (c *Change) reset() {
+	clear(c.Parked)
+	clear(c.Finished)
+	*c = Change{Parked: c.Parked[:0], Finished: c.Finished[:0]}
+}
+
+// ParkedUnit is a unit in the lot.
+type ParkedUnit struct {
+	Unit string
+	Hold Hold
+	// Entries is how many of the unit's entries are parked. A [Change] ignores it.
+	Entries int
+}
+
+// Hold says why a unit's first message cannot go on. Its zero value is no hold.
+type Hold struct {
+	Reason string
+	Since  time.Time
+}
+
+// IsSet reports whether there is a hold.
+func (h Hold) IsSet() bool { return h.Reason != "" }
+
+// Depth counts what a queue holds.
+type Depth struct {
+	// Entries is all that are not finished, in the log or the lot.
+	Entries int
+	// Parked is those of them in the lot.
+	Parked int
+	// HeldUnits is the parked units that have a hold.
+	HeldUnits int
+}

@@ -1,0 +1,91 @@
+package router
+
+import (
+	"context"
+	"slices"
+)
+
+// refilterer runs the filters again on messages that failed in them. It has a
+// goroutine of its own because a failing filter may use all of its time limit.
+type refilterer struct {
+	shaper   *shaper
+	requests *mailbox[refiltering]
+	results  *mailbox[refiltering]
+}
+
+type refiltering struct {
+	job *job
+	// failed is the job's entry, which only the dispatcher may read from the job.
+	failed  *Entry
+	entries []*Entry
+}
+
+func (r *refilterer) submit(j *job) { r.requests.put(refiltering{job: j, failed: j.entry}) }
+
+func (r *refilterer) run(ctx context.Context) {
+	for {
+		select {
+		case <-r.requests.arrived:
+		case <-ctx.Done():
+			return
+		}
+		for _, request := range r.requests.take(nil) {
+			if ctx.Err() != nil {
+				return
+			}
+			raw := rawMessage{message: request.failed.Message, key: request.failed.Key}
+			if request.failed.Unit == hiddenUnit {
+				raw.defaultUnit = hiddenUnit
+			}
+			request.entries = r.shaper.shape(raw, 1, nil)
+			r.results.put(request)
+		}
+	}
+}
+
+func (d *dispatcher) collectRefiltered() {
+	for _, result := range d.refilterer.results.take(nil) {
+		j := result.job
+		if !d.takeBack(j) {
+			continue
+		}
+		entries := slices.DeleteFunc(result.entries, func(entry *Entry) bool { return !slices.Contains(entry.To, d.to.Name) })
+		if len(entries) == 1 && entries[0].Failure != "" {
+			j.failure = entries[0].Failure
+		} else {
+			d.replace(j, entries)
+		}
+	}
+}
+
+// replace puts the parts of a message that has passed at last in its place. They
+// go through the lot, where they can stand ahead of the rest of their unit.
+func (d *dispatcher) replace(j *job, parts []*Entry) {
+	failed, home := j.entry, j.lane
+	if home != d.barrier {
+		d.spill(home)
+	}
+	d.finish(j)
+	for i, part := range parts {
+		// Only a barrier has kept back everything after it. Any other entry's
+		// parts must stay in the unit that did wait for them.
+		if home != d.barrier || part.Unit == "" {
+			part.Unit = home.unit
+		}
+		part.Position = Position{Seq: failed.Position.Seq, Part: uint32(i + 1)}
+		part.Parked, part.receipt = true, failed.receipt
+		d.change.Parked = append(d.change.Parked, part)
+
+		l := d.lanes[part.Unit]
+		if l == nil {
+			// A unit that is parked already has an older head, which the sweep tries.
+			parked, err := d.queue.IsParked(part.Unit)
+			if !d.check(err) || parked {
+				continue
+			}
+			l = d.newLane(part.Unit)
+		}
+		d.spill(l)
+		d.touch(l)
+	}
+}

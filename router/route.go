@@ -1,0 +1,145 @@
+package router
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+// Defaults for the settings of a [Route] that are left zero.
+const (
+	DefaultTries          = 3
+	DefaultWindow         = 4096
+	DefaultMaxMessageSize = 64 << 20
+	DefaultHeldRetry      = 30 * time.Second
+	DefaultDrainTimeout   = 10 * time.Second
+)
+
+// windowBytes bounds the message bytes that one stage of a route keeps in memory.
+const windowBytes = 64 << 20
+
+// Route says what to move where.
+type Route struct {
+	Name    string
+	From    Origin
+	Filters []Filter
+	To      []Destination
+	// DeadLetter takes the messages that fail. If it is nil, they are held.
+	DeadLetter *Place
+
+	Order Order
+	// OrderBy is the property that names a message's unit.
+	OrderBy string
+
+	// Tries is how often a message that itself fails is attempted.
+	Tries int
+	// HeldRetry is the pause between rounds of trying held messages again.
+	HeldRetry time.Duration
+	// DrainTimeout is how long a route that is told to stop may go on finishing its work.
+	DrainTimeout time.Duration
+	// MaxMessageSize bounds a body, also once it is inflated.
+	MaxMessageSize int
+}
+
+// Place is an address on a broker.
+type Place struct {
+	Broker  bridge.Broker
+	Address message.Address
+	// Timeout bounds connecting, and the wait for a confirm. Zero means [bridge.DefaultTimeout].
+	Timeout time.Duration
+}
+
+func (p Place) timeout() time.Duration { return cmp.Or(p.Timeout, bridge.DefaultTimeout) }
+
+// Origin is where a route reads.
+type Origin struct {
+	Place
+	Reader bridge.Reader
+	// Window is how many messages may be taken but not yet acknowledged.
+	Window         int
+	AllowEmptyBody bool
+}
+
+// Destination is one place that a route sends to.
+type Destination struct {
+	Place
+	// Name identifies the destination within its route.
+	Name     string
+	Compress Compression
+	// Decompress undoes a known content encoding before sending.
+	Decompress bool
+	// Tries, if not zero, replaces the route's for a message that this destination refuses.
+	Tries int
+}
+
+// Compression says which bodies to compress. Its zero value compresses none.
+type Compression struct {
+	// Algorithm is "zstd", "gzip" or "s2".
+	Algorithm string
+	// Above is the largest body that is left as it is.
+	Above int
+}
+
+// Order says which messages must keep their order.
+type Order uint8
+
+const (
+	// OrderByUnit keeps the order within each unit.
+	OrderByUnit Order = iota
+	// OrderTotal makes the whole route one unit.
+	OrderTotal
+	// OrderNone promises no order.
+	OrderNone
+)
+
+// Filter changes, drops, splits or fails messages. It is safe for concurrent use.
+type Filter interface {
+	// Apply appends what becomes of m to out. It does not change m, and a body
+	// that it leaves alone stays the same slice. An error names the filter.
+	Apply(m *message.Message, out []*message.Message) ([]*message.Message, error)
+	// NamesUnits reports whether the filter is able to set a message's unit.
+	NamesUnits() bool
+}
+
+func (r Route) withDefaults() Route {
+	r.Tries = cmp.Or(r.Tries, DefaultTries)
+	r.HeldRetry = cmp.Or(r.HeldRetry, DefaultHeldRetry)
+	r.DrainTimeout = cmp.Or(r.DrainTimeout, DefaultDrainTimeout)
+	r.MaxMessageSize = cmp.Or(r.MaxMessageSize, DefaultMaxMessageSize)
+	r.From.Window = cmp.Or(r.From.Window, DefaultWindow)
+	r.From.Reader.Route = cmp.Or(r.From.Reader.Route, r.Name)
+	r.To = slices.Clone(r.To)
+	for i := range r.To {
+		r.To[i].Tries = cmp.Or(r.To[i].Tries, r.Tries)
+	}
+	return r
+}
+
+func (r *Route) validate() error {
+	switch {
+	case r.Name == "":
+		return errors.New("it has no name")
+	case r.From.Broker == nil:
+		return errors.New("it has no source")
+	case len(r.To) == 0:
+		return errors.New("it has no destination")
+	case r.DeadLetter != nil && r.DeadLetter.Broker == nil:
+		return errors.New("its dead-letter place has no broker")
+	}
+	named := map[string]bool{}
+	for _, to := range r.To {
+		if to.Name == "" || to.Broker == nil || named[to.Name] {
+			return fmt.Errorf("destination %q needs a broker and a name of its own", to.Name)
+		}
+		named[to.Name] = true
+		if err := to.Compress.validate(); err != nil {
+			return fmt.Errorf("destination %q: %w", to.Name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package router
+
+import "time"
+
+// sweepStep is how many parked units are tried at a time.
+const sweepStep = 64
+
+// sweep goes through the lot again and again, so that a held unit goes on by
+// itself once its cause is mended. It hurries while units pass. While they keep
+// failing it takes a tenth of the time at most, however many they are.
+type sweep struct {
+	// due is when the next step is, or zero if none is planned.
+	due time.Time
+	// from is the unit at which the pass goes on. It is empty between passes.
+	from string
+	// awaited counts the lanes of this step whose try has not ended.
+	awaited   int
+	stepBegan time.Time
+	anyPassed bool
+}
+
+func (s *sweep) schedule(due time.Time) {
+	if s.due.IsZero() {
+		s.due = due
+	}
+}
+
+func (s *sweep) deadline() time.Time {
+	if s.awaited > 0 {
+		return time.Time{}
+	}
+	return s.due
+}
+
+// resolved notes that a lane's try has ended, if the sweep began it.
+func (s *sweep) resolved(l *lane, now time.Time, passed bool) {
+	if !l.swept {
+		return
+	}
+	l.swept, s.anyPassed = false, s.anyPassed || passed
+	if s.awaited--; s.awaited == 0 && s.from != "" && !s.anyPassed {
+		s.due = now.Add(min(max(10*now.Sub(s.stepBegan), 100*time.Millisecond), DefaultHeldRetry))
+	}
+}
+
+func (d *dispatcher) continueSweep() {
+	s := &d.sweep
+	if due := s.deadline(); due.IsZero() || d.now.Before(due) || d.draining {
+		return
+	}
+	d.applyChange()
+	units, err := d.queue.ParkedUnits(s.from, sweepStep)
+	if !d.check(err) {
+		return
+	}
+	s.stepBegan, s.anyPassed = d.now, false
+	more := len(units) == sweepStep
+	for _, unit := range units {
+		if d.lanes[unit.Unit] == nil {
+			// One at a time goes past a full window, so that waiting lanes cannot starve the lot.
+			if s.awaited > 0 && !d.hasRoom() {
+				more = true
+				break
+			}
+			d.revive(unit).swept = true
+			s.awaited++
+		}
+		s.from = unit.Unit + "\x00"
+	}
+	switch {
+	case more:
+		s.due = d.now
+	case d.queue.Depth().Parked > 0:
+		s.from, s.due = "", d.now.Add(d.route.HeldRetry)
+	default:
+		s.from, s.due = "", time.Time{}
+	}
+}

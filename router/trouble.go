@@ -1,0 +1,90 @@
+package router
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// quietPeriod is how long the same kind of warning is not repeated.
+const quietPeriod = 30 * time.Second
+
+// throttle logs one kind of warning without flooding: the first at once, and
+// then one in each quiet period, with a count of those left out.
+type throttle struct {
+	quietUntil time.Time
+	leftOut    int
+}
+
+// warn reports whether it logged.
+func (t *throttle) warn(logger *slog.Logger, text string, attributes ...any) bool {
+	now := time.Now()
+	if now.Before(t.quietUntil) {
+		t.leftOut++
+		return false
+	}
+	if t.leftOut > 0 {
+		attributes = append(attributes, "more_since_last", t.leftOut)
+	}
+	t.quietUntil, t.leftOut = now.Add(quietPeriod), 0
+	logger.Warn(text, attributes...)
+	return true
+}
+
+// connection is the state of a route's connection to one place, for the log
+// and the status. It is safe for concurrent use.
+type connection struct {
+	logger *slog.Logger
+
+	mu       sync.Mutex
+	status   ConnectionStatus
+	warnings throttle
+	// announce says that the log's last word is not that the connection is up.
+	announce bool
+	// explained says that the log has a reason why connecting fails, which is
+	// worth more than the reason why the connection was lost.
+	explained bool
+}
+
+func newConnection(logger *slog.Logger) *connection {
+	return &connection{logger: logger, announce: true, status: ConnectionStatus{Reason: "connecting", Since: time.Now()}}
+}
+
+func (c *connection) up() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.status = ConnectionStatus{Connected: true, Since: time.Now()}
+	if c.announce {
+		c.logger.Info("connected")
+		c.announce, c.explained = false, false
+	}
+}
+
+func (c *connection) down(reason error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.status.Connected {
+		c.status = ConnectionStatus{Reason: reason.Error(), Since: time.Now()}
+		c.announce = c.warnings.warn(c.logger, "connection lost; reconnecting", "reason", reason) || c.announce
+		return
+	}
+	c.status.Reason = reason.Error()
+	if !c.explained {
+		c.warnings.quietUntil = time.Time{}
+	}
+	c.warnings.warn(c.logger, "cannot connect; trying again", "reason", reason)
+	c.announce, c.explained = true, true
+}
+
+// idle records why no connection is being attempted.
+func (c *connection) idle(reason string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.status.Connected, c.status.Reason = false, reason
+}
+
+func (c *connection) snapshot() ConnectionStatus {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.status
+}
