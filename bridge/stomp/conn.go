@@ -1,0 +1,244 @@
+package stomp
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/go-stomp/stomp/v3/frame"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+)
+
+// A conn has two goroutines. One reads frames and hands them over. The other
+// writes whatever has been queued, in one piece, or else a heart-beat.
+//
+//   - Queueing never waits for the socket, so the reader may queue frames too.
+//   - The first ERROR ends the connection, and nothing after it is believed:
+//     RabbitMQ sends a receipt even for the frame that it has just refused.
+//   - Only the reader says why a connection ended. A broker that refuses a frame
+//     may close while it is being written, and its ERROR says more than the
+//     failed write does.
+type conn struct {
+	socket   net.Conn
+	reader   frameReader
+	dialect  *dialect
+	password bridge.Secret
+	// promised is the interval within which the broker expects to hear from us,
+	// and silenceLimit that within which we must hear from it. Zero means never.
+	promised, silenceLimit time.Duration
+	// roundTrip is how long the greeting took.
+	roundTrip time.Duration
+
+	mu       sync.Mutex
+	outgoing *bytes.Buffer
+	encoder  *frame.Writer
+	calls    map[string]chan struct{}
+	lastCall uint64
+	receiver receiver
+
+	wake, written chan struct{}
+	// done is closed when the reader has stopped, and err then says why.
+	done    chan struct{}
+	err     error
+	workers sync.WaitGroup
+}
+
+// receiver takes messages, and receipts that no call waits for. An error ends the connection.
+type receiver func(*inbound) error
+
+const (
+	// flushSize is how much a sender queues before it has that written.
+	flushSize = 64 << 10
+	// maxOutgoing is how much may be queued before a sender waits.
+	maxOutgoing = 1 << 20
+)
+
+var errClosedByBroker = errors.New("the broker closed the connection")
+
+func (c *conn) start() {
+	c.outgoing, c.calls = new(bytes.Buffer), map[string]chan struct{}{}
+	c.encoder = frame.NewWriter(c.outgoing)
+	c.wake, c.written, c.done = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
+	c.workers.Go(func() {
+		c.err = c.readFrames()
+		c.socket.Close()
+		close(c.done)
+	})
+	c.workers.Go(c.writeFrames)
+}
+
+// close disconnects at once. The receiver is not called after it returns.
+func (c *conn) close() {
+	c.socket.Close()
+	c.workers.Wait()
+}
+
+func (c *conn) setReceiver(receive receiver) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.receiver = receive
+}
+
+// Read reads the socket, within the limit on silence.
+func (c *conn) Read(buffer []byte) (int, error) {
+	var deadline time.Time
+	if c.silenceLimit > 0 {
+		deadline = time.Now().Add(c.silenceLimit)
+	}
+	if err := c.socket.SetReadDeadline(deadline); err != nil {
+		return 0, err
+	}
+	count, err := c.socket.Read(buffer)
+	switch {
+	case err == nil, errors.Is(err, net.ErrClosed):
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err = fmt.Errorf("the broker has been silent for %s", c.silenceLimit)
+	case errors.Is(err, io.EOF):
+		err = errClosedByBroker
+	default:
+		err = fmt.Errorf("%w: %w", errClosedByBroker, err)
+	}
+	return count, err
+}
+
+func (c *conn) readFrames() error {
+	for {
+		f, err := c.reader.read()
+		if err != nil {
+			return err
+		}
+		if f.command == frame.ERROR {
+			return newBrokerError(f, c.password)
+		}
+		var caller chan struct{}
+		c.mu.Lock()
+		if f.command == frame.RECEIPT {
+			id := f.header(frame.ReceiptId)
+			caller = c.calls[id]
+			delete(c.calls, id)
+		}
+		receive := c.receiver
+		c.mu.Unlock()
+		switch {
+		case caller != nil:
+			close(caller)
+		case receive != nil:
+			if err := receive(f); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (c *conn) writeFrames() {
+	var beat <-chan time.Time
+	if c.promised > 0 {
+		// ActiveMQ allows no lateness at all.
+		ticker := time.NewTicker(c.promised / 3)
+		defer ticker.Stop()
+		beat = ticker.C
+	}
+	var sending bytes.Buffer
+	for {
+		select {
+		case <-c.done:
+			return
+		case <-c.wake:
+		case <-beat:
+			c.queue(nil)
+		}
+		c.mu.Lock()
+		sending, *c.outgoing = *c.outgoing, sending
+		c.mu.Unlock()
+		signal(c.written)
+		if _, err := sending.WriteTo(c.socket); err != nil {
+			return
+		}
+		if sending.Cap() > 4*maxOutgoing {
+			sending = bytes.Buffer{}
+		}
+	}
+}
+
+func signal(event chan struct{}) {
+	select {
+	case event <- struct{}{}:
+	default:
+	}
+}
+
+// queue adds frames to what the next flush writes, and returns how many bytes
+// that now is. A nil frame is a heart-beat.
+func (c *conn) queue(frames ...*frame.Frame) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, f := range frames {
+		_ = c.encoder.Write(f) // A bytes.Buffer does not fail.
+	}
+	return c.outgoing.Len()
+}
+
+func (c *conn) flush() { signal(c.wake) }
+
+// send queues a frame, and waits while too much is queued. One goroutine may call it.
+func (c *conn) send(ctx context.Context, f *frame.Frame) error {
+	queued := c.queue(f)
+	if queued >= flushSize {
+		c.flush()
+	}
+	for ; queued > maxOutgoing; queued = c.queue() {
+		if err := c.await(ctx, c.written); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// call sends frames and waits for the receipt of the last.
+func (c *conn) call(ctx context.Context, frames ...*frame.Frame) error {
+	receipt := make(chan struct{})
+	c.mu.Lock()
+	c.lastCall++
+	id := "call-" + strconv.FormatUint(c.lastCall, 10)
+	c.calls[id] = receipt
+	c.mu.Unlock()
+	frames[len(frames)-1].Header.Set(frame.Receipt, id)
+	c.queue(frames...)
+	c.flush()
+	return c.await(ctx, receipt)
+}
+
+// await waits for an event, unless the connection or the context ends first.
+func (c *conn) await(ctx context.Context, event <-chan struct{}) error {
+	select {
+	case <-event:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-c.done:
+	}
+	select {
+	case <-event:
+		return nil
+	default:
+		return c.err
+	}
+}
+
+// broken is why the connection has ended, or nil.
+func (c *conn) broken() error {
+	select {
+	case <-c.done:
+		return c.err
+	default:
+		return nil
+	}
+}

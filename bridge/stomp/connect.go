@@ -1,0 +1,117 @@
+package stomp
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-stomp/stomp/v3/frame"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+)
+
+// connectOptions are what a source asks of its connection, and a sink does not.
+type connectOptions struct {
+	// clientID, if set, is a name that ActiveMQ lets one connection have at a time.
+	clientID string
+	maxBody  int
+}
+
+// connect dials, logs in and learns the broker's dialect.
+func connect(ctx context.Context, endpoint bridge.Endpoint, options connectOptions) (*conn, error) {
+	encrypted, port := endpoint.URL.Scheme == "stomp+ssl", "61613"
+	if encrypted {
+		port = "61614"
+	}
+	socket, err := endpoint.Dial(ctx, port, encrypted)
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{socket: socket, password: endpoint.Password, silenceLimit: endpoint.SilenceLimit()}
+	c.reader = frameReader{in: bufio.NewReaderSize(c, 64<<10), maxBody: options.maxBody}
+	stop := context.AfterFunc(ctx, func() { socket.Close() })
+	err = c.greet(endpoint, options.clientID)
+	if !stop() {
+		err = context.Cause(ctx)
+	}
+	if err != nil {
+		socket.Close()
+		return nil, fmt.Errorf("logging in to %s: %w", endpoint.URL.Host, err)
+	}
+	c.start()
+	return c, nil
+}
+
+func (c *conn) greet(endpoint bridge.Endpoint, clientID string) error {
+	timeout := endpoint.SilenceLimit()
+	// ActiveMQ notices that a sender it has blocked is gone only when a heart-beat
+	// of its own fails, so those are frequent whatever the timeout.
+	offered, wanted := max(timeout/2, time.Millisecond), max(min(timeout/3, time.Second), time.Millisecond)
+	greeting, err := connectFrame(
+		frame.AcceptVersion, "1.2",
+		frame.Host, cmp.Or(strings.TrimPrefix(endpoint.URL.Path, "/"), "/"),
+		frame.HeartBeat, fmt.Sprintf("%d,%d", offered.Milliseconds(), wanted.Milliseconds()),
+		frame.Login, endpoint.Username,
+		frame.Passcode, string(endpoint.Password),
+		"client-id", clientID,
+	)
+	if err != nil {
+		return err
+	}
+	started := time.Now()
+	if _, err := io.WriteString(c.socket, greeting); err != nil {
+		return err
+	}
+	reply, err := c.reader.read()
+	switch {
+	case err != nil:
+		return err
+	case reply.command == frame.ERROR:
+		return newBrokerError(reply, c.password)
+	case reply.command != frame.CONNECTED || reply.header(frame.Version) != "1.2":
+		return errors.New("the broker does not speak STOMP 1.2")
+	}
+	c.dialect, c.roundTrip = dialectOf(reply.header(frame.Server)), time.Since(started)
+	c.reader.rawNames = c.dialect == activeMQ
+
+	sends, expects, _ := strings.Cut(reply.header(frame.HeartBeat), ",")
+	c.promised = agreedInterval(offered, expects)
+	c.silenceLimit = 0
+	if interval := agreedInterval(wanted, sends); interval > 0 {
+		c.silenceLimit = max(timeout, interval*3/2)
+	}
+	return nil
+}
+
+// agreedInterval is the longer of our interval and the broker's, or zero if it wants none.
+func agreedInterval(ours time.Duration, milliseconds string) time.Duration {
+	theirs, err := strconv.ParseUint(strings.TrimSpace(milliseconds), 10, 32)
+	if err != nil || theirs == 0 {
+		return 0
+	}
+	return max(ours, time.Duration(theirs)*time.Millisecond)
+}
+
+// connectFrame spells CONNECT, leaving out headers with no value. The standard
+// escapes nothing in it, yet ActiveMQ and RabbitMQ read escapes there. So a
+// colon, which every broker takes as it is, stays, and a backslash is doubled.
+func connectFrame(namesAndValues ...string) (string, error) {
+	var text strings.Builder
+	text.WriteString(frame.CONNECT + "\n")
+	for i := 0; i < len(namesAndValues); i += 2 {
+		name, value := namesAndValues[i], namesAndValues[i+1]
+		if strings.ContainsAny(value, "\r\n\x00") {
+			return "", fmt.Errorf("the %s has a line break or NUL in it, which STOMP cannot send", name)
+		}
+		if value != "" {
+			text.WriteString(name + ":" + strings.ReplaceAll(value, `\`, `\\`) + "\n")
+		}
+	}
+	return text.String() + "\n\x00", nil
+}

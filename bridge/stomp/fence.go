@@ -1,0 +1,78 @@
+package stomp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/go-stomp/stomp/v3/frame"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+)
+
+// A broker keeps a dead consumer's unacknowledged messages until it notices the
+// death, and gives a new consumer newer ones meanwhile. So a reader holds a lock
+// that the broker frees together with those messages: a client ID on ActiveMQ,
+// an exclusive queue on RabbitMQ. Where there is no lock to take, the reader
+// waits until the broker must have missed the old connection's heart-beats.
+
+// lockName is the same for every run of one reader on one queue.
+func lockName(spec bridge.SourceSpec) string {
+	return "wasmrouter.lock." + bridge.KeyOf(spec.Address.String(), cmp.Or(spec.Reader.Name, spec.Reader.Route)).String()
+}
+
+// attachFenced returns a connection on which no earlier reader's messages can be passed.
+func (b *broker) attachFenced(ctx context.Context, spec bridge.SourceSpec) (*conn, string, error) {
+	options := connectOptions{clientID: lockName(spec), maxBody: spec.MaxMessageSize}
+	c, destination, err := b.attach(ctx, spec.Address, receiving, options)
+	if err != nil {
+		return nil, "", explainLock(spec, err)
+	}
+	switch c.dialect {
+	case activeMQ:
+		return c, destination, nil
+	case rabbitMQ:
+		err := c.call(ctx, frame.New(frame.SUBSCRIBE, frame.Id, "lock", frame.Destination, "/queue/"+lockName(spec),
+			"exclusive", "true", "auto-delete", "true", "durable", "false", "x-queue-type", "classic"))
+		if err == nil {
+			return c, destination, nil
+		}
+		c.close()
+		if !brokerSaid(err, "access_refused") {
+			return nil, "", explainLock(spec, err)
+		}
+		if c, err = connect(ctx, b.endpoint, options); err != nil {
+			return nil, "", err
+		}
+	}
+	if err := outwait(ctx, c, spec.LostAt, b.endpoint.SilenceLimit()); err != nil {
+		c.close()
+		return nil, "", err
+	}
+	return c, destination, nil
+}
+
+func explainLock(spec bridge.SourceSpec, err error) error {
+	if !brokerSaid(err, "already connected", "resource_locked") {
+		return err
+	}
+	return fmt.Errorf("another connection reads %s for this route: a second router, or a lost connection that the broker has yet to notice: %w",
+		spec.Address, err)
+}
+
+// outwait waits out the broker's patience with a connection that was lost at lostAt.
+func outwait(ctx context.Context, c *conn, lostAt time.Time, timeout time.Duration) error {
+	// Brokers allow up to three missed heart-beats, and some count in whole seconds.
+	patience := 3*cmp.Or(c.promised, timeout) + time.Second
+	until := lostAt.Add(patience)
+	if lostAt.IsZero() || time.Now().After(until) {
+		return nil
+	}
+	waited, cancel := context.WithDeadline(context.WithoutCancel(ctx), until)
+	defer cancel()
+	if err := c.await(ctx, waited.Done()); err != nil {
+		return fmt.Errorf("waiting until %s for the broker to take back what the lost connection held: %w", until.Format(time.TimeOnly), err)
+	}
+	return nil
+}

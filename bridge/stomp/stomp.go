@@ -1,0 +1,127 @@
+// Package stomp is the bridge to STOMP 1.2 brokers. It knows the dialects of
+// ActiveMQ Classic, RabbitMQ and Artemis, and reads which from the greeting.
+package stomp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"github.com/go-stomp/stomp/v3/frame"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+// New returns the broker at an endpoint whose scheme is stomp or stomp+ssl. The
+// URL's path, if any, names the virtual host. Keep the value for reconnecting:
+// it remembers which messages made the broker hang up.
+func New(endpoint bridge.Endpoint) bridge.Broker {
+	return &broker{endpoint: endpoint, lessons: map[message.Address]*lessons{}}
+}
+
+type broker struct {
+	endpoint bridge.Endpoint
+
+	mu      sync.Mutex
+	lessons map[message.Address]*lessons
+}
+
+// maxRemembered is for how many addresses a broker keeps lessons.
+const maxRemembered = 4096
+
+func (b *broker) lessonsFor(address message.Address) *lessons {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.lessons[address] == nil {
+		if len(b.lessons) == maxRemembered {
+			clear(b.lessons)
+		}
+		b.lessons[address] = new(lessons)
+	}
+	return b.lessons[address]
+}
+
+// role is what an attachment is for.
+type role bool
+
+const (
+	sending   role = false
+	receiving role = true
+)
+
+// attach connects, and returns the destination header that reaches the address.
+func (b *broker) attach(ctx context.Context, address message.Address, role role, options connectOptions) (*conn, string, error) {
+	c, err := connect(ctx, b.endpoint, options)
+	if err != nil {
+		return nil, "", err
+	}
+	destination, err := c.dialect.destination(address)
+	if err == nil && c.dialect == rabbitMQ && strings.HasPrefix(destination, "/queue/") {
+		err = declareOnRabbitMQ(ctx, c, destination)
+	}
+	if err == nil {
+		return c, destination, nil
+	}
+	c.close()
+
+	// "/queue/" reaches only a plain classic queue that the user may declare.
+	// "/amq/queue/" reaches any, but confirms and drops what is sent to a missing one.
+	switch existing := "/amq" + destination; {
+	case brokerSaid(err, directReplyQueue):
+	case brokerSaid(err, "inequivalent arg"), brokerSaid(err, "access_refused") && role == receiving:
+		destination = existing
+	case brokerSaid(err, "access_refused"):
+		return nil, "", fmt.Errorf("RabbitMQ drops what STOMP sends to a missing queue, and this user may not make sure of %s: "+
+			"let it configure the queue, use an amqp URL, or take the risk with address = %q: %w", address, existing, err)
+	default:
+		return nil, "", fmt.Errorf("%s: %w", address, err)
+	}
+	c, err = connect(ctx, b.endpoint, options)
+	return c, destination, err
+}
+
+func (d *dialect) destination(address message.Address) (string, error) {
+	name := address.Name
+	switch {
+	case name == "" || !carriesValue(name):
+		return "", errors.New("STOMP cannot spell this name")
+	case address.Kind == message.Raw:
+		return name, nil
+	case address.Kind != message.Queue:
+		return "", fmt.Errorf("the STOMP bridge takes a queue or a raw address, not a %s", address.Kind)
+	case d == rabbitMQ:
+		name = strings.ReplaceAll(name, "/", "%2F")
+	case d == activeMQ && (strings.ContainsAny(name, ",*>?") || strings.TrimSpace(name) != name):
+		return "", errors.New("ActiveMQ would not read this as the name of one queue; for a list, a wildcard or options, use address")
+	}
+	return addressPrefixes[message.Queue] + name, nil
+}
+
+// directReplyQueue is a name that RabbitMQ lets a client subscribe to without
+// there being a queue.
+const directReplyQueue = "amq.rabbitmq.reply-to"
+
+// declareOnRabbitMQ has the queue declared, and sends and takes nothing. RabbitMQ
+// declares on the first mention and does not wait for the result, but a
+// subscription waits for all that came before it.
+func declareOnRabbitMQ(ctx context.Context, c *conn, destination string) error {
+	c.queue(aborted(frame.New(frame.SEND, frame.Destination, destination))...)
+	return c.call(ctx,
+		frame.New(frame.SUBSCRIBE, frame.Id, "declared", frame.Destination, "/amq/queue/"+directReplyQueue),
+		frame.New(frame.UNSUBSCRIBE, frame.Id, "declared"))
+}
+
+// aborted wraps a SEND so that the broker reads it, and no queue gets it.
+func aborted(send *frame.Frame) []*frame.Frame {
+	const transaction = "aborted"
+	send.Header.Del(frame.Receipt)
+	send.Header.Set(frame.Transaction, transaction)
+	return []*frame.Frame{
+		frame.New(frame.BEGIN, frame.Transaction, transaction),
+		send,
+		frame.New(frame.ABORT, frame.Transaction, transaction),
+	}
+}

@@ -1,0 +1,127 @@
+package stomp
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-stomp/stomp/v3/frame"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+)
+
+// Into ActiveMQ a batch goes as one or more transactions, each synced once:
+//
+//	BEGIN 1, SEND, SEND, BEGIN 2 (receipt) ... COMMIT 1 (receipt), SEND, BEGIN 3 (receipt) ...
+//
+//   - ActiveMQ commits the rest of a transaction after refusing a SEND. So COMMIT
+//     waits for the receipt of the next BEGIN, which follows any such ERROR.
+//   - That receipt also follows the answer to the previous COMMIT, and an ERROR
+//     ends the connection, so what is accepted is always a prefix.
+//   - No SEND asks for a receipt. A full queue would set it aside and read on,
+//     where without one it blocks the connection and so keeps the order.
+
+const (
+	orderedBatch = 1024
+	// maxTransactionBytes keeps a transaction within a queue's usual memory limit.
+	// It cannot be committed, and so never makes room, if it alone exceeds that.
+	maxTransactionBytes = 256 << 10
+	// stallLimit is how long a transaction of several messages may wait for room.
+	stallLimit = 2 * time.Second
+)
+
+type transaction struct {
+	// id is empty until the first transaction has begun.
+	id    string
+	refs  []uint64
+	bytes int
+}
+
+var errStalled = errors.New("the queue is full, or too small for a batch: going on with smaller ones")
+
+func (s *sink) sendInTransactions(ctx context.Context, batch []bridge.Envelope) error {
+	limit := s.lessons.transactionLimit()
+	for i, envelope := range batch {
+		out, sendable := s.prepare(envelope)
+		if !sendable {
+			s.skip(batch[i+1:])
+			break
+		}
+		if out.alone || len(s.open.refs) >= limit || s.open.bytes+out.size.total > maxTransactionBytes {
+			if err := s.commit(ctx); err != nil {
+				return err
+			}
+		}
+		if !out.alone {
+			s.add(out)
+			continue
+		}
+		refused, err := s.sendAlone(ctx, out, func() error {
+			s.add(out)
+			return s.commit(ctx)
+		})
+		if refused {
+			s.skip(batch[i+1:])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return s.commit(ctx)
+}
+
+func (s *sink) skip(rest []bridge.Envelope) {
+	for _, envelope := range rest {
+		s.reporter.Report(bridge.Result{Ref: envelope.Ref, Outcome: bridge.Skipped})
+	}
+}
+
+// newTransaction makes the frame that begins one. Its ID is random, because ActiveMQ may read
+// the rest of an oversized body as frames, and none of them must commit it.
+func newTransaction() (id string, begin *frame.Frame) {
+	id = rand.Text()[:12]
+	return id, frame.New(frame.BEGIN, frame.Transaction, id)
+}
+
+func (s *sink) add(out outbound) {
+	if s.open.id == "" {
+		id, begin := newTransaction()
+		s.open.id = id
+		s.conn.queue(begin)
+	}
+	out.frame.Header.Add(frame.Transaction, s.open.id)
+	if s.conn.queue(out.frame) >= flushSize {
+		s.conn.flush()
+	}
+	s.open.refs = append(s.open.refs, out.ref)
+	s.open.bytes += out.size.total
+}
+
+// commit waits until the broker has taken every frame of the open transaction,
+// then commits it without waiting.
+func (s *sink) commit(ctx context.Context) error {
+	count := len(s.open.refs)
+	if count == 0 {
+		return nil
+	}
+	if count > 1 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, stallLimit+s.conn.roundTrip, errStalled)
+		defer cancel()
+	}
+	next, begin := newTransaction()
+	if err := s.conn.call(ctx, begin); err != nil {
+		if errors.Is(err, errStalled) {
+			s.lessons.stalled(count)
+			s.lessons.suspect(count)
+			return fmt.Errorf("%s: %w", s.encoder.destination, err)
+		}
+		return err
+	}
+	s.conn.queue(frame.New(frame.COMMIT, frame.Transaction, s.open.id, frame.Receipt, s.expect(s.open.refs)))
+	s.conn.flush()
+	s.open = transaction{id: next}
+	return nil
+}
