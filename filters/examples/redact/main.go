@@ -1,0 +1,59 @@
+// Redact is a filter that hides values in a JSON body.
+//
+//	config = { paths = ["customer.ssn", "cards.*.number"] }
+//
+// Each value becomes "[redacted]", or the JSON value given as "with". With
+// remove = true it is taken out instead. A body that is not JSON fails, so that
+// nothing passes unread.
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/wasmrouter/wasmrouter/wasm/sdk"
+)
+
+type config struct {
+	Paths  []string        `json:"paths"`
+	With   json.RawMessage `json:"with"`
+	Remove bool            `json:"remove"`
+}
+
+func init() { sdk.RegisterWithConfig(start) }
+func main() {}
+
+func start(c config) (sdk.Filter, error) {
+	if len(c.Paths) == 0 || slices.Contains(c.Paths, "") {
+		return nil, errors.New(`config needs "paths" that are not empty, such as ["customer.ssn"]`)
+	}
+	for _, path := range c.Paths {
+		if err := sdk.CheckEditPath(path); err != nil {
+			return nil, err
+		}
+	}
+	mask := sdk.JSON(`"[redacted]"`)
+	if c.With != nil {
+		if c.Remove {
+			return nil, errors.New(`config has "with" or "remove", not both`)
+		}
+		mask = sdk.JSON(c.With)
+	}
+	hide := func(m *sdk.Message, path string) error { return m.ReplaceJSON(path, mask) }
+	if c.Remove {
+		hide = (*sdk.Message).DeleteJSON
+	}
+	return func(m *sdk.Message) error {
+		// These bodies read as JSON, but with type tags that the paths would miss.
+		if kind := m.Kind(); kind == sdk.KindMap || kind == sdk.KindStream || kind == sdk.KindValue {
+			return errors.New("the body is a JMS map or stream or an AMQP value, not JSON")
+		}
+		for _, path := range c.Paths {
+			if err := hide(m, path); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, nil
+}

@@ -1,0 +1,68 @@
+// Package filters holds the filters that are built into the router: the
+// examples, as source and as modules.
+//
+// Each is a module of its own, so it is just what its source builds, and only
+// those that are used cost any memory. They are stored compressed.
+package filters
+
+//go:generate go run ./internal/generate
+
+import (
+	"bytes"
+	"compress/gzip"
+	"embed"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/wasmrouter/wasmrouter/wasm"
+)
+
+var (
+	//go:embed examples
+	examples embed.FS
+	//go:embed modules
+	modules embed.FS
+)
+
+// Names lists the built-in filters, in order.
+func Names() []string {
+	entries, _ := examples.ReadDir("examples") // it is embedded, so it is there
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names
+}
+
+// Builtin returns the module of a built-in filter.
+func Builtin(name string) ([]byte, bool) {
+	compressed, err := modules.ReadFile("modules/" + name + ".wasm.gz")
+	if err != nil {
+		return nil, false
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(compressed))
+	if err != nil {
+		return nil, false
+	}
+	module, err := io.ReadAll(reader)
+	return module, err == nil
+}
+
+// WriteSource writes a built-in filter's source and test into dir, as a Go
+// module that builds with no download. It fails rather than overwrite a file.
+func WriteSource(name, dir string) error {
+	if !slices.Contains(Names(), name) {
+		return fmt.Errorf("there is no built-in filter %q", name)
+	}
+	source, err := fs.Sub(examples, "examples/"+name)
+	if err != nil {
+		return err
+	}
+	if err := os.CopyFS(dir, source); err != nil {
+		return err
+	}
+	return wasm.WriteGoModule(dir)
+}

@@ -1,0 +1,60 @@
+package wasm_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/wasmrouter/wasmrouter/filters"
+	"github.com/wasmrouter/wasmrouter/message"
+	"github.com/wasmrouter/wasmrouter/wasm"
+)
+
+// order is 1 KiB of JSON whose ID comes last, which is the slowest place for it.
+func order(action string) *message.Message {
+	var items []string
+	for i := range 14 {
+		items = append(items, fmt.Sprintf(`{"sku":"SKU-%04d","name":"Widget, large","qty":%d,"price":19.99}`, i, i%9+1))
+	}
+	body := `{"customer":{"name":"Ada Lovelace","ssn":"078-05-1120"},"items":[` + strings.Join(items, ",") +
+		`],"order":{"region":"EU","id":"ord-2027-00000042"}}`
+	return &message.Message{
+		ID: "ID:broker-1:1:1:42", Type: action, GroupID: "c42", Timestamp: 1, Kind: message.Text, Body: []byte(body),
+		Properties: message.Properties{{Name: "region", Value: message.StringValue("EU")}, {Name: "qty", Value: message.LongValue(3)}},
+	}
+}
+
+func loadBuiltin(b *testing.B, name, config string) *wasm.Filter {
+	module, _ := filters.Builtin(name)
+	return load(b, wasm.Spec{Module: module, Config: []byte(config)})
+}
+
+func measure(b *testing.B, filter *wasm.Filter, m *message.Message, fails bool) {
+	b.ReportAllocs()
+	out := make([]*message.Message, 0, 1)
+	for b.Loop() {
+		if _, err := filter.Apply(m, out); (err != nil) != fails {
+			b.Fatalf("got error %v", err)
+		}
+	}
+}
+
+func BenchmarkPassThrough(b *testing.B) { measure(b, loadProbe(b, wasm.Limits{}), order(""), false) }
+
+func BenchmarkJSONID(b *testing.B) {
+	measure(b, loadBuiltin(b, "jsonid", `{"path":"order.id"}`), order(""), false)
+}
+
+func BenchmarkJSONSelect(b *testing.B) {
+	measure(b, loadBuiltin(b, "jsonselect", `{"path":"order.region","equals":"EU"}`), order(""), false)
+}
+
+func BenchmarkRedact(b *testing.B) {
+	measure(b, loadBuiltin(b, "redact", `{"paths":["customer.ssn"]}`), order(""), false)
+}
+
+// BenchmarkLoop hashes the body byte by byte, which shows the cost of fuel at its worst.
+func BenchmarkLoop(b *testing.B) { measure(b, loadProbe(b, wasm.Limits{}), order("hash"), false) }
+
+// BenchmarkPanic includes starting the instance that takes the place of the last.
+func BenchmarkPanic(b *testing.B) { measure(b, loadProbe(b, wasm.Limits{}), order("panic"), true) }

@@ -1,0 +1,117 @@
+package wasm
+
+import (
+	"fmt"
+	"runtime"
+	"sync"
+
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+// Filter is a module with its config and limits. It is safe for concurrent use.
+//
+// It has one place for each core. Every place is at all times an instance in
+// idle, a token in vacant, or held by one call. Instances are started only when
+// all that exist are busy.
+type Filter struct {
+	name   string
+	host   *Host
+	module *module
+	config []byte
+	limits Limits
+	report *reporter
+
+	idle   chan *instance
+	vacant chan struct{}
+
+	closing   chan struct{}
+	interrupt func() // closes closing, once
+	closeOnce sync.Once
+}
+
+func newFilter(host *Host, code *module, spec Spec, config []byte) *Filter {
+	places := runtime.GOMAXPROCS(0)
+	f := &Filter{
+		name: spec.Name, host: host, module: code, config: config, limits: spec.Limits,
+		report: newReporter(host.options.Logger.With("filter", spec.Name)),
+		idle:   make(chan *instance, places), vacant: make(chan struct{}, places), closing: make(chan struct{}),
+	}
+	f.interrupt = sync.OnceFunc(func() { close(f.closing) })
+	for range places {
+		f.vacant <- struct{}{}
+	}
+	return f
+}
+
+// Name is the name in the filter's [Spec].
+func (f *Filter) Name() string { return f.name }
+
+// NamesUnits reports whether the module is able to set a message's unit.
+func (f *Filter) NamesUnits() bool { return f.module.namesUnits }
+
+// Counters returns what the filter has counted so far, by name.
+func (f *Filter) Counters() map[string]uint64 { return f.report.snapshot() }
+
+// Apply runs the filter on m, and appends what it makes of it: nothing, one
+// message or several. On an error it appends nothing.
+//
+// It never changes m. It appends m itself if the filter changed nothing, and
+// otherwise copies that share with m whatever is unchanged, the body included.
+func (f *Filter) Apply(m *message.Message, out []*message.Message) ([]*message.Message, error) {
+	guest, err := f.acquire()
+	if err == nil {
+		var results []*message.Message
+		results, err = guest.filter(m, out)
+		f.release(guest)
+		if err == nil {
+			return results, nil
+		}
+	}
+	return out, fmt.Errorf("filter %q: %w", f.name, err)
+}
+
+func (f *Filter) acquire() (*instance, error) {
+	select {
+	case guest := <-f.idle:
+		return guest, nil
+	default:
+	}
+	select {
+	case guest := <-f.idle:
+		return guest, nil
+	case <-f.closing:
+		return nil, ErrClosed
+	case <-f.vacant:
+	}
+	guest, err := startInstance(f)
+	if err != nil {
+		f.vacant <- struct{}{}
+		return nil, fmt.Errorf("cannot start: %w", err)
+	}
+	return guest, nil
+}
+
+func (f *Filter) release(guest *instance) {
+	if guest.reusable() {
+		f.idle <- guest
+		return
+	}
+	guest.close()
+	f.vacant <- struct{}{}
+}
+
+// Close stops the calls that are running, which fail with [ErrClosed], waits for
+// them, and frees the filter. It may be called more than once.
+func (f *Filter) Close() {
+	f.closeOnce.Do(func() {
+		f.interrupt()
+		for range cap(f.idle) {
+			select {
+			case guest := <-f.idle:
+				guest.close()
+			case <-f.vacant:
+			}
+		}
+		f.host.forget(f)
+	})
+}
