@@ -22,7 +22,7 @@ func wholeMessage(t *trial) {
 		}
 		delivery := source.next(1)[0]
 		source.ack(delivery)
-		for _, difference := range Differences(sample.Message, delivery.Message, t.suite.SymbolsAsStrings) {
+		for _, difference := range Differences(sample.Message, delivery.Message) {
 			t.Errorf("%s: %s", sample.Name, difference)
 		}
 	}
@@ -32,11 +32,11 @@ func wholeMessage(t *trial) {
 // a broker adding annotations, or an ID, timestamp, priority or body kind where
 // the producer stated none; text losing or gaining the mark "untyped"; and the
 // order of properties or of a map's keys.
-func Differences(sent, got *message.Message, symbolsAsStrings bool) (differences []string) {
+func Differences(sent, got *message.Message) (differences []string) {
 	differ := func(what string, sent, got any) {
 		differences = append(differences, fmt.Sprintf("%s was %.200q, and is now %.200q", what, fmt.Sprint(sent), fmt.Sprint(got)))
 	}
-	spell := func(value message.Value) string { return string(canonical(value, symbolsAsStrings).AppendJSON(nil)) }
+	spell := func(value message.Value) string { return string(canonical(value).AppendJSON(nil)) }
 
 	want := *sent
 	want.ID, want.Timestamp = cmp.Or(sent.ID, got.ID), cmp.Or(sent.Timestamp, got.Timestamp)
@@ -85,19 +85,19 @@ func Differences(sent, got *message.Message, symbolsAsStrings bool) (differences
 	return differences
 }
 
-func canonical(value message.Value, symbolsAsStrings bool) message.Value {
+func canonical(value message.Value) message.Value {
 	var items []message.Value
 	for _, item := range value.Items() {
-		items = append(items, canonical(item, symbolsAsStrings))
+		items = append(items, canonical(item))
 	}
-	switch typ := value.Type(); {
-	case typ == message.TypeUntyped, typ == message.TypeSymbol && symbolsAsStrings:
+	switch value.Type() {
+	case message.TypeUntyped:
 		return message.StringValue(value.Raw())
-	case typ == message.TypeList:
+	case message.TypeList:
 		return message.ListValue(items...)
-	case typ == message.TypeArray:
+	case message.TypeArray:
 		return message.ArrayValue(items...)
-	case typ == message.TypeMap:
+	case message.TypeMap:
 		pairs := slices.SortedFunc(slices.Chunk(items, 2), func(a, b []message.Value) int {
 			return bytes.Compare(a[0].AppendJSON(nil), b[0].AppendJSON(nil))
 		})

@@ -10,7 +10,7 @@ func TestDifferencesTellsEverySampleFromEveryOther(t *testing.T) {
 	samples := Samples()
 	for _, sent := range samples {
 		for _, got := range samples {
-			changes := append(Differences(sent.Message, got.Message, false), Differences(got.Message, sent.Message, false)...)
+			changes := append(Differences(sent.Message, got.Message), Differences(got.Message, sent.Message)...)
 			if (len(changes) == 0) != (sent.Name == got.Name) {
 				t.Errorf("%s against %s: %q", sent.Name, got.Name, changes)
 			}
@@ -23,7 +23,7 @@ func TestDifferencesSeesAChangedType(t *testing.T) {
 		return &message.Message{Properties: message.Properties{{Name: "qty", Value: value}}}
 	}
 	for _, changed := range []message.Value{message.LongValue(3), message.UntypedValue("3")} {
-		if len(Differences(with(message.IntValue(3)), with(changed), true)) != 1 {
+		if len(Differences(with(message.IntValue(3)), with(changed))) != 1 {
 			t.Errorf("an int passes for a %v", changed.Type())
 		}
 	}

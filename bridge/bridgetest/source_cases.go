@@ -74,6 +74,19 @@ func redeliveryAfterClose(t *trial) {
 	}
 }
 
+// interruptedRedelivery has sources end before they have been given all that the
+// one before held. A quorum queue puts what they return behind the rest.
+func interruptedRedelivery(t *trial) {
+	const count = 300
+	queue := t.reach(t.filled(count))
+	for _, limit := range []int{100, 20, 50} {
+		source := t.read(queue, func(spec *bridge.SourceSpec) { spec.Window = limit })
+		source.expect(0, limit)
+		t.must(source.close())
+	}
+	t.read(queue).consume(0, count)
+}
+
 func redeliveryAfterCut(t *trial) {
 	const count = 300
 	proxied, proxy := t.filled(count).Proxied(t)

@@ -30,8 +30,6 @@ const (
 type Suite struct {
 	Kind testbroker.Kind
 	New  func(bridge.Endpoint) bridge.Broker
-	// SymbolsAsStrings says that the bridge's library reads a symbol as a string.
-	SymbolsAsStrings bool
 }
 
 type namedCase struct {
@@ -46,6 +44,7 @@ var busyCases = []namedCase{
 	{"SameIDIsNotARepeat", sameIDIsNotARepeat},
 	{"AcksInAnyOrder", acksInAnyOrder},
 	{"RedeliveryAfterClose", redeliveryAfterClose},
+	{"InterruptedRedelivery", interruptedRedelivery},
 	{"RedeliveryAfterCut", redeliveryAfterCut},
 	{"TooLarge", tooLarge},
 	{"MissingQueue", missingQueue},

@@ -1,4 +1,4 @@
-// Package management declares and deletes RabbitMQ's queues over AMQP 1.0.
+// Package management declares, inspects and deletes RabbitMQ's queues over AMQP 1.0.
 //
 // RabbitMQ serves an HTTP-like API on a pair of links at /management. A request
 // has the path in "to" and the method in "subject"; its reply has the status in
@@ -40,34 +40,57 @@ func QueueAddress(name string) string { return "/queues/" + url.PathEscape(name)
 
 // Declare creates a queue, unless an equivalent one exists.
 func Declare(ctx context.Context, conn *amqp.Conn, queue Queue) error {
-	return request(ctx, conn, http.MethodPut, QueueAddress(queue.Name), map[string]any{
+	_, err := request(ctx, conn, http.MethodPut, QueueAddress(queue.Name), map[string]any{
 		"durable": !queue.Exclusive, "exclusive": queue.Exclusive, "auto_delete": false, "arguments": queue.Arguments,
 	})
+	return err
 }
 
 // Delete removes a queue with its messages.
 func Delete(ctx context.Context, conn *amqp.Conn, name string) error {
-	return request(ctx, conn, http.MethodDelete, QueueAddress(name), amqp.Null{})
+	_, err := request(ctx, conn, http.MethodDelete, QueueAddress(name), amqp.Null{})
+	return err
+}
+
+// State is what a queue is and holds.
+type State struct {
+	// Type is "classic", "quorum" or "stream".
+	Type      string
+	Arguments map[string]any
+	// Ready counts the messages that no consumer holds.
+	Ready     uint64
+	Consumers uint32
+}
+
+// Inspect returns a queue's state. It needs no permission.
+func Inspect(ctx context.Context, conn *amqp.Conn, name string) (state State, err error) {
+	reply, err := request(ctx, conn, http.MethodGet, QueueAddress(name), amqp.Null{})
+	fields, _ := reply.(map[string]any)
+	state.Type, _ = fields["type"].(string)
+	state.Arguments, _ = fields["arguments"].(map[string]any)
+	state.Ready, _ = fields["message_count"].(uint64)
+	state.Consumers, _ = fields["consumer_count"].(uint32)
+	return state, err
 }
 
 // request asks again if it overtook the credit for its reply, which go-amqp
 // sends in the background. Every request here is safe to repeat.
-func request(ctx context.Context, conn *amqp.Conn, method, path string, body any) error {
+func request(ctx context.Context, conn *amqp.Conn, method, path string, body any) (any, error) {
 	for {
-		err := requestOnce(ctx, conn, method, path, body)
+		reply, err := requestOnce(ctx, conn, method, path, body)
 		if remote, ok := errors.AsType[*amqp.Error](err); !ok || !strings.HasPrefix(remote.Description, "insufficient credit") {
-			return err
+			return reply, err
 		}
 	}
 }
 
 // requestOnce uses a session of its own, because the broker ends the session of a
 // request that the user has no permission for.
-func requestOnce(ctx context.Context, conn *amqp.Conn, method, path string, body any) error {
+func requestOnce(ctx context.Context, conn *amqp.Conn, method, path string, body any) (any, error) {
 	const address, linkName = "/management", "management"
 	session, err := conn.NewSession(ctx, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer session.Close(ctx)
 
@@ -77,31 +100,31 @@ func requestOnce(ctx context.Context, conn *amqp.Conn, method, path string, body
 		Name: linkName, Properties: paired, RequestedSenderSettleMode: amqp.SenderSettleModeSettled.Ptr(),
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	sender, err := session.NewSender(ctx, address, &amqp.SenderOptions{
 		Name: linkName, Properties: paired, SettlementMode: amqp.SenderSettleModeSettled.Ptr(),
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	err = sender.Send(ctx, &amqp.Message{
 		Properties: &amqp.MessageProperties{MessageID: uint64(1), To: &path, Subject: &method, ReplyTo: new("$me")},
 		Value:      body,
 	}, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	reply, err := receiver.Receive(ctx, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var status int
 	if reply.Properties != nil && reply.Properties.Subject != nil {
 		status, _ = strconv.Atoi(*reply.Properties.Subject)
 	}
 	if status/100 != 2 {
-		return &StatusError{Status: status, Reason: fmt.Sprint(reply.Value)}
+		return nil, &StatusError{Status: status, Reason: fmt.Sprint(reply.Value)}
 	}
-	return nil
+	return reply.Value, nil
 }
