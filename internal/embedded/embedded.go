@@ -16,6 +16,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/nats-io/nats-server/v2/server"
+
+	natsbridge "github.com/wasmrouter/wasmrouter/bridge/nats"
 )
 
 const (
@@ -92,6 +94,7 @@ func (o Options) settings() (*server.Options, error) {
 		return nil, fmt.Errorf("%s is not a port", o.Listen.Port())
 	}
 	settings := &server.Options{
+		ServerName: natsbridge.SyncingServerName,
 		Host:       o.Listen.Hostname(),
 		Port:       cmp.Or(int(port), server.RANDOM_PORT),
 		MaxPayload: int32(min(cmp.Or(o.MaxMessageSize, largestPayload), largestPayload-headerRoom) + headerRoom),

@@ -1,0 +1,171 @@
+package nats
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wire"
+)
+
+// SyncingServerName is the name of a server that syncs every write, as the
+// embedded one does. Nothing else in the protocol tells a client so.
+const SyncingServerName = "wasmrouter-embedded"
+
+func openSink(q *queue, reporter bridge.Reporter) (bridge.Sink, error) {
+	config := q.info.Config
+	if config.NoAck {
+		return nil, fmt.Errorf("stream %q confirms nothing, so a message could be lost unnoticed: turn its no_ack off", config.Name)
+	}
+	if config.Retention == jetstream.InterestPolicy && q.info.State.Consumers == 0 {
+		return nil, fmt.Errorf("stream %q has interest retention and no consumer, so it would discard every message: add a consumer", config.Name)
+	}
+	p := &publisher{
+		queue: q, reporter: reporter, inbox: q.core.NewInbox() + ".",
+		confirmation: fmt.Appendf(nil, `{"stream":%q,"seq":`, config.Name),
+	}
+	if config.AllowAtomicPublish && q.core.ConnectedServerName() == SyncingServerName {
+		return newBatchingSink(p)
+	}
+	return newPipelinedSink(p)
+}
+
+// publisher is what both kinds of sink share: it sends a message, reads the
+// stream's answer, and reports.
+type publisher struct {
+	*queue
+	// A send's reply subject is inbox and a ticket number, which is never reused.
+	inbox string
+	// confirmation is how the stream's usual answer starts.
+	confirmation []byte
+	encoder      encoder
+
+	// reporting is held for each call to reporter, which is nil once the sink is closed.
+	reporting sync.Mutex
+	reporter  bridge.Reporter
+}
+
+const ticketBase = 36
+
+// noTicket asks for no answer.
+const noTicket = 0
+
+// publish returns a refusal if the message cannot be sent, and an error if nothing can.
+func (p *publisher) publish(envelope bridge.Envelope, ticket uint64, control ...wire.Header) (refusal, err error) {
+	msg := nats.Msg{Subject: p.subject, Data: envelope.Message.Body}
+	if msg.Header, refusal = p.encoder.encode(envelope, control...); refusal != nil {
+		return refusal, nil
+	}
+	if ticket != noTicket {
+		msg.Reply = string(strconv.AppendUint(append(make([]byte, 0, 64), p.inbox...), ticket, ticketBase))
+	}
+	switch err := p.core.PublishMsg(&msg); {
+	case errors.Is(err, nats.ErrMaxPayload):
+		return fmt.Errorf("the message is too large: %d bytes with its headers, and the NATS server's max_payload is %d",
+			msg.Size()-len(msg.Subject)-len(msg.Reply), p.core.MaxPayload()), nil
+	case err != nil:
+		return nil, p.explain(err)
+	}
+	return nil, nil
+}
+
+// answer is the stream's word on the send with that ticket.
+type answer struct {
+	ticket  uint64
+	outcome bridge.Outcome
+	reason  error
+}
+
+var errNoStream = errors.New("it was deleted, or has no leader")
+
+// readAnswer returns false for a reply that is not the stream's: any subscriber
+// to the subject sees the reply subject, and may use it.
+func (p *publisher) readAnswer(msg *nats.Msg) (answer, bool) {
+	ticket, err := strconv.ParseUint(strings.TrimPrefix(msg.Subject, p.inbox), ticketBase, 64)
+	if err != nil {
+		return answer{}, false
+	}
+	if rest, found := bytes.CutPrefix(msg.Data, p.confirmation); found && isSequenceAndEnd(rest) {
+		return answer{ticket: ticket, outcome: bridge.Accepted}, true
+	}
+	name := p.info.Config.Name
+	if code, _ := statusOf(msg); code == statusNoResponders && len(msg.Data) == 0 {
+		return answer{ticket, bridge.TryLater, fmt.Errorf("stream %q does not answer for subject %q: %w", name, p.subject, errNoStream)}, true
+	}
+	var ack struct {
+		jetstream.PubAck
+		Error *jetstream.APIError `json:"error"`
+	}
+	switch {
+	case json.Unmarshal(msg.Data, &ack) != nil || ack.Stream != name:
+		return answer{}, false
+	case ack.Error != nil:
+		return answer{ticket, outcomeOf(ack.Error), fmt.Errorf("stream %q did not take the message: %s", name, ack.Error.Description)}, true
+	default: // a duplicate is in the stream already
+		return answer{ticket: ticket, outcome: bridge.Accepted}, ack.Sequence > 0
+	}
+}
+
+func isSequenceAndEnd(text []byte) bool {
+	digits, closed := bytes.CutSuffix(text, []byte("}"))
+	sequence, err := strconv.ParseUint(string(digits), 10, 64)
+	return closed && err == nil && sequence > 0
+}
+
+const (
+	codeStoreFailed     jetstream.ErrorCode = 10077
+	codeHeadersTooLarge jetstream.ErrorCode = 10097
+)
+
+// outcomeOf blames the message only for its size. Anything else may pass.
+func outcomeOf(failure *jetstream.APIError) bridge.Outcome {
+	switch code := failure.ErrorCode; {
+	case code == jetstream.JSErrCodeStreamMessageExceedsMaximum, code == codeHeadersTooLarge,
+		code == codeStoreFailed && strings.HasSuffix(failure.Description, " large"):
+		return bridge.Refused
+	default:
+		return bridge.TryLater
+	}
+}
+
+func (p *publisher) report(ref uint64, outcome bridge.Outcome, reason error) {
+	p.tell(func(reporter bridge.Reporter) {
+		reporter.Report(bridge.Result{Ref: ref, Outcome: outcome, Reason: reason})
+	})
+	// Only a new sink would create the stream again.
+	if p.endpoint.Create && errors.Is(reason, errNoStream) {
+		p.fail(reason)
+	}
+}
+
+// reportBreak arranges for the reporter to hear when the connection ends.
+func (p *publisher) reportBreak() {
+	context.AfterFunc(p.life, func() {
+		p.tell(func(reporter bridge.Reporter) { reporter.Broken(context.Cause(p.life)) })
+	})
+}
+
+func (p *publisher) tell(say func(bridge.Reporter)) {
+	p.reporting.Lock()
+	defer p.reporting.Unlock()
+	if p.reporter != nil {
+		say(p.reporter)
+	}
+}
+
+func (p *publisher) Close() error {
+	p.reporting.Lock()
+	p.reporter = nil
+	p.reporting.Unlock()
+	p.close()
+	return nil
+}

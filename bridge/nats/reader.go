@@ -1,0 +1,188 @@
+package nats
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+)
+
+// A consumer's metadata says whose place it keeps, and who last attached to it.
+const (
+	routeKey        = "wasmrouter.route"
+	destinationsKey = "wasmrouter.destinations"
+	ownerKey        = "wasmrouter.owner"
+	holderKey       = "wasmrouter.holder"
+)
+
+// identity is a reader as metadata. Destinations and owner are digests, since
+// anyone who may list consumers can read them.
+type identity struct {
+	route, owner string
+	destinations []string
+}
+
+func identityOf(reader bridge.Reader) identity {
+	id := identity{route: reader.Route}
+	if reader.Owner != "" {
+		id.owner = digest(reader.Owner)
+	}
+	for _, destination := range reader.Destinations {
+		id.destinations = append(id.destinations, digest(destination))
+	}
+	slices.Sort(id.destinations)
+	id.destinations = slices.Compact(id.destinations)
+	return id
+}
+
+func identityIn(metadata map[string]string) identity {
+	return identity{route: metadata[routeKey], owner: metadata[ownerKey], destinations: strings.Fields(metadata[destinationsKey])}
+}
+
+func (id identity) writeTo(metadata map[string]string) {
+	metadata[routeKey], metadata[ownerKey], metadata[destinationsKey] = id.route, id.owner, strings.Join(id.destinations, " ")
+}
+
+// kinship is how sure it is that a consumer is a reader's own, from least to most.
+type kinship int
+
+const (
+	stranger kinship = iota
+	// renamed could as well be another route of the same config. So it counts only
+	// on a work queue, where two routes cannot read one subject.
+	renamed
+	// redirected could as well be the same config run twice with other variables.
+	// So it counts only while nobody is reading.
+	redirected
+	edited
+	unchanged
+)
+
+func (id identity) kinshipTo(other identity, workQueue bool) kinship {
+	sameOwner := id.owner != "" && id.owner == other.owner
+	sameDestinations := slices.Equal(id.destinations, other.destinations)
+	switch {
+	case id.route != other.route && sameOwner && sameDestinations && workQueue:
+		return renamed
+	case id.route != other.route:
+		return stranger
+	case sameDestinations:
+		return unchanged
+	case slices.ContainsFunc(id.destinations, func(d string) bool { return slices.Contains(other.destinations, d) }):
+		return edited
+	case sameOwner:
+		return redirected
+	}
+	return stranger
+}
+
+// chooseConsumer returns the name of the reader's consumer, and its state unless it
+// is yet to be made.
+func (q *queue) chooseConsumer(ctx context.Context, reader bridge.Reader) (string, *jetstream.ConsumerInfo, error) {
+	if reader.Name != "" {
+		info, err := q.consumerInfo(ctx, reader.Name)
+		if errors.Is(err, jetstream.ErrConsumerNotFound) {
+			return reader.Name, nil, nil
+		}
+		if err == nil && q.isBeingRead(ctx, info) {
+			err = errBeingRead(info)
+		}
+		return reader.Name, info, err
+	}
+
+	var all []*jetstream.ConsumerInfo
+	listing := q.stream.ListConsumers(ctx)
+	for info := range listing.Info() {
+		all = append(all, info)
+	}
+	if err := listing.Err(); err != nil {
+		return "", nil, fmt.Errorf("cannot list the consumers of stream %q: %w", q.info.Config.Name, err)
+	}
+	id, workQueue := identityOf(reader), q.info.Config.Retention == jetstream.WorkQueuePolicy
+	kinshipOf := func(info *jetstream.ConsumerInfo) kinship {
+		if info.Config.Metadata[holderKey] == "" || !q.isReadBy(info.Config) {
+			return stranger
+		}
+		return id.kinshipTo(identityIn(info.Config.Metadata), workQueue)
+	}
+	// Among equals, the one that is furthest behind skips nothing.
+	slices.SortFunc(all, func(a, b *jetstream.ConsumerInfo) int {
+		return cmp.Or(cmp.Compare(kinshipOf(b), kinshipOf(a)), cmp.Compare(a.AckFloor.Stream, b.AckFloor.Stream))
+	})
+	for _, info := range all {
+		switch kin := kinshipOf(info); {
+		case kin != stranger && !q.isBeingRead(ctx, info):
+			return info.Name, info, nil
+		case kin >= edited:
+			return "", nil, errBeingRead(info)
+		}
+	}
+	if at := slices.IndexFunc(all, func(info *jetstream.ConsumerInfo) bool { return q.isReadBy(info.Config) }); workQueue && at >= 0 {
+		return "", nil, fmt.Errorf("stream %q is a work queue, which allows subject %q one consumer, and %q is not this route's: "+
+			"delete it, which loses no message, or name it as the route's consumer", q.info.Config.Name, q.subject, all[at].Name)
+	}
+	return id.newName(q.subject, all), nil, nil
+}
+
+// newName passes over a name whose consumer has since gone to another reader.
+func (id identity) newName(subject string, taken []*jetstream.ConsumerInfo) string {
+	base := "router-" + readable(id.route) + "-" + digest(append([]string{id.route, subject}, id.destinations...)...)
+	name := base
+	for n := 2; slices.ContainsFunc(taken, func(info *jetstream.ConsumerInfo) bool { return info.Name == name }); n++ {
+		name = fmt.Sprint(base, "-", n)
+	}
+	return name
+}
+
+// isReadBy reports whether a consumer reads just the queue's subject.
+func (q *queue) isReadBy(config jetstream.ConsumerConfig) bool {
+	filters := config.FilterSubjects
+	if config.FilterSubject != "" {
+		filters = []string{config.FilterSubject}
+	} else if len(filters) == 0 {
+		filters = q.info.Config.Subjects
+	}
+	return slices.Equal(filters, []string{q.subject})
+}
+
+func errBeingRead(info *jetstream.ConsumerInfo) error {
+	return fmt.Errorf("route %q of another router is reading consumer %q of stream %q, and two readers would break the order",
+		info.Config.Metadata[routeKey], info.Name, info.Stream)
+}
+
+// A source answers a roll call for as long as it is attached. Its pulls would not
+// show that: it has none while its window is full.
+const (
+	rollCallSuffix = ".roll-call"
+	maxRollCall    = 2 * time.Second
+)
+
+func rollCallSubject(holder string) string {
+	return nats.InboxPrefix + digest(holder) + rollCallSuffix
+}
+
+func (c *connection) answerRollCall(holder string) error {
+	_, err := c.core.Subscribe(rollCallSubject(holder), func(call *nats.Msg) {
+		_ = call.Respond([]byte(holder)) // if this fails, we are indeed gone
+	})
+	return err
+}
+
+func (c *connection) isBeingRead(ctx context.Context, info *jetstream.ConsumerInfo) bool {
+	holder := info.Config.Metadata[holderKey]
+	if holder == "" {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(c.endpoint.SilenceLimit()/2, maxRollCall))
+	defer cancel()
+	reply, err := c.core.RequestWithContext(ctx, rollCallSubject(holder), nil)
+	return err == nil && string(reply.Data) == holder
+}

@@ -1,0 +1,99 @@
+package nats
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// resetAPILevel is the JetStream API level at which consumers can be reset.
+const resetAPILevel = 4
+
+// reclaim returns, in stream order, what earlier sources left unacknowledged.
+//
+// It has the server redeliver just those messages and no new one, collects them
+// all, and sorts them. Resetting the consumer would be simpler, but would also
+// resend all that was acknowledged after the oldest: behind a message that was
+// held for a day, a day's traffic.
+func (p *puller) reclaim(ctx context.Context, state *jetstream.ConsumerInfo) ([]delivery, error) {
+	if state.NumAckPending == 0 {
+		return nil, nil
+	}
+	// Redeliveries are exempt from MaxAckPending, and new messages are not.
+	redelivering := p.config
+	redelivering.AckWait, redelivering.MaxAckPending = 50*time.Millisecond, 1
+	if _, err := p.stream.UpdateConsumer(ctx, redelivering); err != nil {
+		return nil, fmt.Errorf("cannot make %s redeliver: %w", p.consumer, err)
+	}
+	collected, err := p.collect(ctx, state)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := p.stream.UpdateConsumer(ctx, p.config); err != nil {
+		return nil, fmt.Errorf("cannot set up %s: %w", p.consumer, err)
+	}
+	return slices.SortedFunc(maps.Values(collected), func(a, b delivery) int {
+		return cmp.Compare(a.streamSequence, b.streamSequence)
+	}), nil
+}
+
+// collect pulls until it has each pending message. It knows them only by their
+// number, which proves nothing if the set has changed meanwhile, as when one
+// expires or a late ack arrives. Then it starts again.
+func (p *puller) collect(ctx context.Context, state *jetstream.ConsumerInfo) (map[uint64]delivery, error) {
+	collected := map[uint64]delivery{}
+	recheck := time.NewTicker(p.pullLife)
+	defer recheck.Stop()
+	for progress := time.Now(); time.Since(progress) < p.endpoint.SilenceLimit(); {
+		if missing := state.NumAckPending - len(collected); missing > 0 {
+			if err := p.request(amount{missing, math.MaxInt}); err != nil {
+				return nil, err
+			}
+			select {
+			case msg := <-p.arrivals:
+				d, err := p.accept(msg)
+				if err != nil {
+					return nil, err
+				}
+				if d.Msg != nil && collected[d.streamSequence].Msg == nil {
+					collected[d.streamSequence], progress = d, time.Now()
+				}
+				continue
+			case <-recheck.C:
+			case <-p.life.Done():
+			case <-ctx.Done():
+			}
+		}
+		before := state
+		var err error
+		if state, err = p.state(ctx); err != nil {
+			return nil, err
+		}
+		if state.NumAckPending != before.NumAckPending || state.Delivered.Stream != before.Delivered.Stream {
+			clear(collected)
+		} else if len(collected) >= state.NumAckPending {
+			return collected, nil
+		}
+	}
+	return nil, fmt.Errorf("%s does not redeliver its %d unacknowledged messages: is it paused?", p.consumer, state.NumAckPending)
+}
+
+// fitWindow rewinds a consumer that has more pending than reclaim should hold in
+// memory, if the server can. That repeats messages, but keeps their order.
+func (c *consumer) fitWindow(ctx context.Context, state *jetstream.ConsumerInfo, window int) (*jetstream.ConsumerInfo, error) {
+	level, _ := strconv.Atoi(state.Config.Metadata["_nats.level"])
+	if state.NumAckPending <= window || level < resetAPILevel {
+		return state, nil
+	}
+	if _, err := c.stream.ResetConsumer(ctx, c.name); err != nil {
+		return nil, fmt.Errorf("cannot reset %s: %w", c, err)
+	}
+	return c.state(ctx)
+}

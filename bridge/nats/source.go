@@ -1,0 +1,191 @@
+package nats
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+)
+
+// source reads a durable pull consumer. Its order rests on three things:
+//
+//   - It starts with every message that the consumer has pending, in stream order.
+//   - From then on it sees every delivery that the consumer makes, or it breaks.
+//     The consumer numbers them, so a gap shows.
+//   - So a delivery at or below the newest stream sequence seen is a repeat of one
+//     that it has handed out, and is dropped. Any other is the next in the stream.
+type source struct {
+	*consumer
+	origin  bridge.Key
+	window  amount
+	watcher sync.WaitGroup
+
+	// Only Receive uses these.
+	ready   []delivery
+	decoder decoder
+
+	mu     sync.Mutex
+	puller *puller
+	newest uint64
+	// unacked is keyed by stream sequence.
+	unacked      map[bridge.Tag]receipt
+	unackedBytes int
+	lastAck      string
+}
+
+// receipt is what it takes to acknowledge a delivery and free its room.
+type receipt struct {
+	subject string
+	size    int
+}
+
+func openSource(ctx context.Context, q *queue, spec bridge.SourceSpec) (bridge.Source, error) {
+	if spec.Window < 1 || spec.WindowBytes < 1 {
+		return nil, fmt.Errorf("a window of %d messages and %d bytes lets nothing through", spec.Window, spec.WindowBytes)
+	}
+	c, err := claimConsumer(ctx, q, spec)
+	if err != nil {
+		return nil, err
+	}
+	s := &source{consumer: c, window: amount{spec.Window, spec.WindowBytes}, unacked: map[bridge.Tag]receipt{}}
+	if err := s.start(ctx); err != nil {
+		return nil, err
+	}
+	s.watcher.Go(func() { s.fail(s.watch()) })
+	return s, nil
+}
+
+func (s *source) start(ctx context.Context) error {
+	// The stream is read between two sights of our consumer, which would not outlive
+	// it. So it is the very stream that the consumer delivers from.
+	stream, err := s.stream.Info(ctx)
+	if err != nil {
+		return fmt.Errorf("cannot read stream %q: %w", s.info.Config.Name, err)
+	}
+	s.origin = bridge.KeyOf(stream.Config.Name, strconv.FormatInt(stream.Created.UnixNano(), 10))
+	state, err := s.state(ctx)
+	if err != nil {
+		return err
+	}
+	if state, err = s.fitWindow(ctx, state, s.window.messages); err != nil {
+		return err
+	}
+	if s.puller, err = newPuller(s.consumer, s.window, state.Delivered.Consumer); err != nil {
+		return err
+	}
+	reclaimed, err := s.puller.reclaim(ctx, state)
+	if err != nil {
+		return err
+	}
+	for _, d := range reclaimed {
+		s.admit(d)
+	}
+	return s.refill()
+}
+
+func (s *source) Traits() bridge.SourceTraits { return bridge.SourceTraits{} }
+
+func (s *source) Receive(ctx context.Context, batch []bridge.Delivery) ([]bridge.Delivery, error) {
+	room := max(cap(batch)-len(batch), 1)
+	for len(s.ready) == 0 && s.life.Err() == nil {
+		select {
+		case first := <-s.puller.arrivals:
+			if err := s.take(first, room); err != nil {
+				s.fail(err)
+			}
+		case <-s.life.Done():
+		case <-ctx.Done():
+			return batch, ctx.Err()
+		}
+	}
+	if err := context.Cause(s.life); err != nil {
+		return batch, err
+	}
+	taken := s.ready[:min(room, len(s.ready))]
+	for _, d := range taken {
+		m, unreadable := s.decoder.decode(d.Msg)
+		if m != nil {
+			m.Redeliveries = uint32(d.count - 1)
+		}
+		batch = append(batch, bridge.Delivery{
+			Tag: bridge.Tag(d.streamSequence), Message: m, Origin: s.origin.At(d.streamSequence), Unreadable: unreadable,
+		})
+	}
+	clear(taken)
+	if len(taken) == len(s.ready) {
+		s.ready = s.ready[:0]
+	} else {
+		s.ready = s.ready[len(taken):]
+	}
+	return batch, nil
+}
+
+// take moves msg, and what has arrived behind it, to the ready deliveries.
+func (s *source) take(msg *nats.Msg, room int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for {
+		d, err := s.puller.accept(msg)
+		if err != nil {
+			return err
+		}
+		s.admit(d)
+		if len(s.ready) >= room || len(s.puller.arrivals) == 0 {
+			return s.refill()
+		}
+		msg = <-s.puller.arrivals
+	}
+}
+
+// admit passes over a repeat, and a status, which has no sequence.
+func (s *source) admit(d delivery) {
+	if d.streamSequence <= s.newest {
+		return
+	}
+	s.newest = d.streamSequence
+	s.unacked[bridge.Tag(d.streamSequence)] = receipt{d.Reply, d.Size()}
+	s.unackedBytes += d.Size()
+	s.ready = append(s.ready, d)
+}
+
+func (s *source) refill() error {
+	return s.puller.request(s.window.minus(amount{len(s.unacked), s.unackedBytes}))
+}
+
+func (s *source) Ack(tags []bridge.Tag) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, tag := range tags {
+		receipt, found := s.unacked[tag]
+		if !found {
+			return fmt.Errorf("message %d of stream %q awaits no ack from this source", tag, s.info.Config.Name)
+		}
+		delete(s.unacked, tag)
+		s.unackedBytes -= receipt.size
+		s.lastAck = receipt.subject
+		if err := s.core.Publish(receipt.subject, nil); err != nil {
+			return s.explain(err)
+		}
+	}
+	return s.refill()
+}
+
+func (s *source) Close(ctx context.Context) error {
+	defer s.watcher.Wait()
+	defer s.close()
+	if s.lastAck == "" {
+		return nil
+	}
+	defer context.AfterFunc(ctx, func() { s.fail(ctx.Err()) })()
+	bounded, cancel := context.WithTimeout(ctx, s.endpoint.SilenceLimit())
+	defer cancel()
+	// The server handles acks in order, so its answer to the last, sent again, covers all.
+	if _, err := s.core.RequestWithContext(bounded, s.lastAck, nil); err != nil {
+		return fmt.Errorf("%s may not have the last acks: %w", s.consumer, s.explain(err))
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package nats
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+// maxSubject keeps every protocol line within the 4 KiB that a server reads.
+const maxSubject = 2048
+
+func checkAddress(address message.Address, wildcards bool) error {
+	if address.Kind != message.Queue && address.Kind != message.Raw {
+		return fmt.Errorf("cannot use %s: on NATS the router supports queues only", address)
+	}
+	subject := address.Name
+	tokens := strings.Split(subject, ".")
+	var problem string
+	switch {
+	case len(subject) > maxSubject:
+		problem = fmt.Sprintf("it is longer than %d bytes", maxSubject)
+	case strings.ContainsFunc(subject, func(r rune) bool { return r == ' ' || unicode.IsControl(r) }):
+		problem = "it has a space or a control character"
+	case slices.Contains(tokens, ""):
+		problem = "it has an empty part"
+	case slices.Contains(tokens[:len(tokens)-1], ">"):
+		problem = `">" may only come last`
+	case !wildcards && (slices.Contains(tokens, "*") || slices.Contains(tokens, ">")):
+		problem = "a message cannot be sent to a wildcard"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%.100q is not a usable NATS subject: %s", subject, problem)
+}
+
+// covers reports whether pattern matches every subject that subject does.
+func covers(pattern, subject string) bool {
+	wanted, tokens := strings.Split(pattern, "."), strings.Split(subject, ".")
+	for i, token := range tokens[:min(len(tokens), len(wanted))] {
+		if wanted[i] == ">" {
+			return true
+		}
+		if wanted[i] != token && (wanted[i] != "*" || token == ">") {
+			return false
+		}
+	}
+	return len(wanted) == len(tokens)
+}
+
+// findStream returns the one stream that stores subject, creating it if the endpoint says to.
+func (c *connection) findStream(ctx context.Context, subject string) (jetstream.Stream, error) {
+	var names []string
+	listing := c.js.StreamNames(ctx, jetstream.WithStreamListSubject(subject))
+	for name := range listing.Name() {
+		names = append(names, name)
+	}
+	switch err := listing.Err(); {
+	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled):
+		return nil, errors.New("JetStream does not answer: enable it on the NATS server, and for this account")
+	case err != nil:
+		return nil, fmt.Errorf("cannot look up the stream of subject %q: %w", subject, err)
+	case len(names) > 1:
+		return nil, fmt.Errorf("subject %q spans the streams %s: give each a route of its own", subject, strings.Join(names, ", "))
+	case len(names) == 0 && c.endpoint.Create:
+		return c.createStream(ctx, subject)
+	case len(names) == 0:
+		return nil, fmt.Errorf("no JetStream stream covers subject %q: create one, or set create = true on the broker", subject)
+	}
+	stream, err := c.js.Stream(ctx, names[0])
+	if err != nil {
+		return nil, fmt.Errorf("cannot read stream %q: %w", names[0], err)
+	}
+	return stream, nil
+}
+
+var retentions = map[string]jetstream.RetentionPolicy{
+	"limits": jetstream.LimitsPolicy, "interest": jetstream.InterestPolicy, "workqueue": jetstream.WorkQueuePolicy,
+}
+
+func (c *connection) createStream(ctx context.Context, subject string) (jetstream.Stream, error) {
+	declared := declaredStream(c.endpoint.Streams, subject)
+	retention, known := retentions[cmp.Or(declared.Retention, "limits")]
+	if !known {
+		return nil, fmt.Errorf("stream %q: retention is limits, interest or workqueue, not %q", declared.Name, declared.Retention)
+	}
+	// With no limits of its own and DiscardNew, it refuses rather than discards.
+	stream, err := c.js.CreateStream(ctx, jetstream.StreamConfig{
+		Name: declared.Name, Subjects: declared.Subjects, Replicas: declared.Replicas, Retention: retention,
+		Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, AllowAtomicPublish: true,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot create stream %q for subject %q: %w", declared.Name, subject, err)
+	}
+	return stream, nil
+}
+
+func declaredStream(streams []bridge.Stream, subject string) bridge.Stream {
+	for _, stream := range streams {
+		if slices.ContainsFunc(stream.Subjects, func(pattern string) bool { return covers(pattern, subject) }) {
+			return stream
+		}
+	}
+	name := readable(subject)
+	if name != subject {
+		name += "-" + digest(subject)
+	}
+	return bridge.Stream{Name: name, Subjects: []string{subject}, Retention: "workqueue"}
+}
+
+// readable makes text fit to name a stream or consumer. The server names a folder
+// after it, so it must also do on a file system that ignores case.
+func readable(text string) string {
+	const longest = 64
+	name := strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' || r == '-' {
+			return r
+		}
+		return '_'
+	}, strings.ToLower(text))
+	return name[:min(len(name), longest)]
+}
+
+// digest stands for names where they would be too long, or are nobody's business.
+func digest(names ...string) string { return bridge.KeyOf(names...).String()[:12] }
