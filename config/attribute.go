@@ -1,0 +1,187 @@
+package config
+
+import (
+	"fmt"
+	"math/big"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+)
+
+// The readers in this file return the zero value for an attribute that is
+// missing or wrong. They have then reported a wrong one.
+
+func (b *block) has(name string) bool {
+	if !slices.Contains(b.attributeNames, name) {
+		b.attributeNames = append(b.attributeNames, name)
+	}
+	return b.body.Attributes[name] != nil
+}
+
+// at is where an attribute's value is, or else the block's header.
+func (b *block) at(name string) hcl.Range {
+	if attribute := b.body.Attributes[name]; attribute != nil {
+		return attribute.Expr.Range()
+	}
+	return b.header
+}
+
+func (b *block) invalid(name, suggestion string) {
+	b.problem(b.at(name), fmt.Sprintf("Invalid %s in %s", name, b.title), suggestion)
+}
+
+// value evaluates an attribute as the given type. expected is a sentence that describes it.
+func (b *block) value(name string, typ cty.Type, expected string) (cty.Value, bool) {
+	if !b.has(name) {
+		return cty.NilVal, false
+	}
+	value, diagnostics := b.body.Attributes[name].Expr.Value(b.context)
+	if b.diagnose(diagnostics); diagnostics.HasErrors() || !value.IsWhollyKnown() {
+		return cty.NilVal, false
+	}
+	value, err := convert.Convert(value, typ)
+	if err != nil || value.IsNull() {
+		b.invalid(name, expected)
+		return cty.NilVal, false
+	}
+	return value, true
+}
+
+// text reads any string, even an empty one.
+func (b *block) text(name string) (string, bool) {
+	value, ok := b.value(name, cty.String, "It must be text in double quotes.")
+	if !ok {
+		return "", false
+	}
+	return value.AsString(), true
+}
+
+// name reads a string that names something.
+func (b *block) name(name string) string {
+	text, ok := b.text(name)
+	switch {
+	case !ok:
+	case text == "":
+		b.invalid(name, "It must not be empty.")
+	case strings.ContainsFunc(text, unicode.IsControl) || text != strings.TrimSpace(text):
+		b.invalid(name, "It must have no line break or other control character, and no space at either end.")
+	default:
+		return text
+	}
+	return ""
+}
+
+func (b *block) names(name string) []string {
+	const expected = `It must be a list of names, such as ["a", "b"].`
+	value, ok := b.value(name, cty.List(cty.String), expected)
+	if !ok {
+		return nil
+	}
+	var names []string
+	for _, item := range value.AsValueSlice() {
+		if item.IsNull() || item.AsString() == "" {
+			b.invalid(name, expected)
+			return nil
+		}
+		names = append(names, item.AsString())
+	}
+	return names
+}
+
+func (b *block) flag(name string) bool {
+	value, ok := b.value(name, cty.Bool, "It must be true or false.")
+	return ok && value.True()
+}
+
+func (b *block) integer(name string, least, most int) int {
+	expected := fmt.Sprintf("It must be a whole number from %d to %d.", least, most)
+	value, ok := b.value(name, cty.Number, expected)
+	if !ok {
+		return 0
+	}
+	number, accuracy := value.AsBigFloat().Int64()
+	if accuracy != big.Exact || number < int64(least) || number > int64(most) {
+		b.invalid(name, expected)
+		return 0
+	}
+	return int(number)
+}
+
+func (b *block) size(name string, least, most int) int {
+	expected := fmt.Sprintf(`It must be a size from %s to %s, such as "4KiB" or "1.5 MB".`, humanize.IBytes(uint64(least)), humanize.IBytes(uint64(most)))
+	value, ok := b.value(name, cty.String, expected)
+	if !ok {
+		return 0
+	}
+	text := strings.TrimSpace(value.AsString())
+	size, err := humanize.ParseBytes(text)
+	// A comma is a decimal point to some and a separator to others.
+	if err != nil || strings.Contains(text, ",") || size < uint64(least) || size > uint64(most) {
+		b.invalid(name, expected)
+		return 0
+	}
+	return int(size)
+}
+
+func (b *block) duration(name string) time.Duration {
+	const expected = `It must be a duration above zero with a unit (ms, s, m or h), such as "30s" or "1h30m".`
+	value, ok := b.value(name, cty.String, expected)
+	if !ok {
+		return 0
+	}
+	duration, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(value.AsString(), " ", "")))
+	if err != nil || duration <= 0 {
+		b.invalid(name, expected)
+		return 0
+	}
+	return duration
+}
+
+// choice reads one of the choices, of which the first is the default.
+func choice[Word ~string](b *block, name string, choices ...Word) Word {
+	text, ok := b.text(name)
+	if !ok {
+		return choices[0]
+	}
+	var words []string
+	for _, word := range choices {
+		if strings.EqualFold(text, string(word)) {
+			return word
+		}
+		words = append(words, string(word))
+	}
+	b.invalid(name, Suggest(text, words))
+	return choices[0]
+}
+
+// oneOf returns the name of the one attribute that is set, or reports that it is not so.
+func (b *block) oneOf(names ...string) string {
+	set := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !b.has(name) })
+	if len(set) == 0 {
+		// A misspelling of it is going to be reported as an unknown attribute.
+		for given := range b.body.Attributes {
+			if nearest(given, names) != "" && !slices.Contains(b.attributeNames, given) {
+				return ""
+			}
+		}
+		b.lacks(strings.Join(names, " or "), fmt.Sprintf(`Add %s = "...".`, names[0]))
+		return ""
+	}
+	for _, extra := range set[1:] {
+		b.problem(b.body.Attributes[extra].NameRange, fmt.Sprintf("Both %s and %s in %s", set[0], extra, b.title), "Keep one of them.")
+	}
+	return set[0]
+}
+
+// refuse reports the attribute, if it is set, as out of place.
+func (b *block) refuse(name, reason string) {
+	if b.has(name) {
+		b.problem(b.body.Attributes[name].NameRange, fmt.Sprintf("%s does not apply in %s", name, b.title), reason)
+	}
+}

@@ -1,0 +1,93 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+)
+
+func (d *decoder) broker(b *block) *Broker {
+	defer b.close()
+	b.holdsSecrets = true
+
+	broker := &Broker{}
+	role := b.oneOf("url", "listen")
+	if role != "" {
+		if text, ok := b.text(role); ok {
+			if parsed, err := ParseBrokerURL(text); err != nil {
+				b.invalid(role, sentence(err))
+			} else {
+				broker = parsed
+			}
+		}
+	}
+	broker.Name, broker.Range, broker.Listen = b.label, b.header, role == "listen"
+	b.login("username", &broker.Username)
+	b.login("password", &broker.Password)
+	broker.Timeout = b.duration("timeout")
+	// Nobody else is going to make the streams of the router's own server.
+	broker.Create = b.flag("create") || broker.Listen && !b.has("create")
+
+	if broker.Listen {
+		d.listener(b, broker)
+	} else {
+		b.refuse("dir", "It is where a broker that the router serves keeps its data. Use it with listen, or remove it.")
+	}
+	for _, inner := range b.labelled("stream", "") {
+		broker.Streams = append(broker.Streams, stream(inner))
+		if broker.Protocol != NATS && broker.Protocol != "" {
+			b.problem(inner.header, "A stream on a broker that is not NATS", "Only JetStream has streams. Remove the block.")
+		} else if !broker.Create && !b.has("create") {
+			b.problem(inner.header, "A stream that is never created", "The block says how to create the stream. Add create = true to the broker.")
+		}
+	}
+	return broker
+}
+
+// login reads an attribute that the URL may have given already.
+func (b *block) login(name string, value *string) {
+	if text, ok := b.text(name); ok {
+		if *value != "" {
+			b.problem(b.body.Attributes[name].NameRange, fmt.Sprintf("The %s of %s is given twice", name, b.title), "Remove it from the URL.")
+		}
+		*value = text
+	}
+}
+
+func (d *decoder) listener(b *block, broker *Broker) {
+	if dir := b.name("dir"); dir != "" {
+		broker.Dir = d.path(dir)
+	} else if !b.has("dir") {
+		b.lacks("dir", `Add dir = "data", the folder in which the broker keeps its messages.`)
+	}
+	if broker.URL == nil {
+		return
+	}
+	if broker.URL.Scheme != "nats" {
+		b.invalid("listen", "The router can serve nats:// only. To connect to a broker, use url.")
+	} else if !isLoopback(broker.URL.Hostname()) && (broker.Username == "" || broker.Password == "") {
+		b.invalid("listen", "Anyone on the network could read and send messages. Listen on 127.0.0.1, or set username and password.")
+	}
+	for _, other := range d.config.Brokers {
+		switch {
+		case !other.Listen || other.URL == nil:
+		case broker.Dir != "" && other.Dir == broker.Dir:
+			b.invalid("dir", fmt.Sprintf("broker %q has that folder. Give each its own.", other.Name))
+		case other.URL.Host == broker.URL.Host && broker.URL.Port() != "0":
+			b.invalid("listen", fmt.Sprintf("broker %q listens there. Give each a port of its own.", other.Name))
+		}
+	}
+}
+
+func stream(b *block) Stream {
+	defer b.close()
+	stream := Stream{
+		Name: b.name("name"), Subjects: b.names("subjects"), Replicas: b.integer("replicas", 1, 5),
+		Retention: choice(b, "retention", "limits", "interest", "workqueue"),
+	}
+	b.oneOf("name")
+	b.oneOf("subjects")
+	if strings.ContainsAny(stream.Name, ` .*>/\`) {
+		b.invalid("name", `A stream's name can have no space and none of . * > / \.`)
+	}
+	return stream
+}

@@ -1,0 +1,139 @@
+// Package config turns HCL files into checked values.
+//
+// It reports every problem at once, each with its place in the source, and
+// never shows a password. A setting that the files leave out is zero here: the
+// defaults belong to the packages that use them.
+package config
+
+import (
+	"net/url"
+	"time"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+// Config is everything that a config file or folder says.
+type Config struct {
+	// Path is the absolute path of the file or folder.
+	Path    string
+	Brokers []*Broker
+	Routes  []*Route
+
+	MaxMessageSize int
+	DrainTimeout   time.Duration
+
+	sources sources
+}
+
+// Protocol is what a broker speaks.
+type Protocol string
+
+const (
+	AMQP  Protocol = "amqp"
+	STOMP Protocol = "stomp"
+	NATS  Protocol = "nats"
+)
+
+// Broker is a broker to connect to, or one that the router serves.
+type Broker struct {
+	Name  string
+	Range hcl.Range
+
+	Protocol Protocol
+	// URL has a lower-case scheme and no user information.
+	URL *url.URL
+	// Listen says that the router serves URL itself, and keeps its data in Dir.
+	Listen bool
+	Dir    string
+
+	Username string
+	Password string
+	Timeout  time.Duration
+	Create   bool
+	Streams  []Stream
+}
+
+// Stream says how to create a JetStream stream.
+type Stream struct {
+	Name      string
+	Subjects  []string
+	Replicas  int
+	Retention string
+}
+
+// Order is the value of a route's order attribute.
+type Order string
+
+const (
+	OrderUnit  Order = "unit"
+	OrderTotal Order = "total"
+	OrderNone  Order = "none"
+)
+
+// Route is a route block.
+type Route struct {
+	Name  string
+	Range hcl.Range
+
+	From       From
+	Filters    []*Filter
+	To         []*To
+	DeadLetter *Place
+
+	Order          Order
+	OrderBy        string
+	Tries          int
+	HeldRetry      time.Duration
+	MaxMessageSize int
+}
+
+// Place is an address on a broker.
+type Place struct {
+	Range   hcl.Range
+	Broker  *Broker
+	Address message.Address
+}
+
+// From is a route's source.
+type From struct {
+	Place
+	Consumer       string
+	Window         int
+	AllowEmptyBody bool
+}
+
+// To is one of a route's destinations.
+type To struct {
+	Place
+	Name       string
+	Compress   *Compress
+	Decompress bool
+	Tries      int
+}
+
+// Compress is a compress block.
+type Compress struct {
+	Algorithm string
+	Above     int
+}
+
+// Filter is a filter block.
+type Filter struct {
+	Name string
+	// Range is that of the module attribute.
+	Range hcl.Range
+
+	// Builtin names a module that comes with the router. Otherwise Module is the content of its file.
+	Builtin string
+	Module  []byte
+	// Config is a JSON object, or nil.
+	Config []byte
+
+	Timeout      time.Duration
+	StartTimeout time.Duration
+	MaxMemory    int
+	MaxOutput    int
+	MaxParts     int
+}

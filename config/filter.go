@@ -1,0 +1,71 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
+)
+
+const (
+	builtinPrefix = "builtin:"
+	largestModule = 64 << 20
+	// largestMemory is all that a 32-bit WebAssembly module can address.
+	largestMemory = min(4<<30, math.MaxInt)
+	mostParts     = 1_000_000
+)
+
+func (d *decoder) filters(b *block) []*Filter {
+	var filters []*Filter
+	for _, inner := range d.uniquelyNamed(b.labelled("filter", "name")) {
+		filters = append(filters, d.filter(inner))
+	}
+	return filters
+}
+
+func (d *decoder) filter(b *block) *Filter {
+	defer b.close()
+	filter := &Filter{
+		Name: b.label, Range: b.at("module"), Config: b.jsonObject("config"),
+		Timeout: b.duration("timeout"), StartTimeout: b.duration("start_timeout"),
+		MaxMemory: b.size("max_memory", 64<<10, largestMemory), MaxOutput: b.size("max_output", 1, largestMessage),
+		MaxParts: b.integer("max_parts", 1, mostParts),
+	}
+	b.oneOf("module")
+	module := b.name("module")
+	if builtin, isBuiltin := strings.CutPrefix(module, builtinPrefix); isBuiltin && builtin != "" {
+		filter.Builtin = builtin
+	} else if module != "" {
+		content, err := readFile(d.path(module), largestModule)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			b.invalid("module", fmt.Sprintf("There is no file %s. A path is relative to the config.", d.path(module)))
+		case err != nil:
+			b.invalid("module", sentence(fmt.Errorf("it cannot be read: %w", err)))
+		default:
+			filter.Module = content
+		}
+	}
+	if b.has("config") && filter.Config == nil {
+		filter.Builtin, filter.Module = "", nil // starting it without its config would only mislead
+	}
+	return filter
+}
+
+func (b *block) jsonObject(name string) []byte {
+	const expected = `It must be an object, such as { path = "order.id" }.`
+	value, ok := b.value(name, cty.DynamicPseudoType, expected)
+	if !ok {
+		return nil
+	}
+	text, err := ctyjson.SimpleJSONValue{Value: value}.MarshalJSON()
+	if err != nil || !value.Type().IsObjectType() && !value.Type().IsMapType() {
+		b.invalid(name, expected)
+		return nil
+	}
+	return text
+}

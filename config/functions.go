@@ -1,0 +1,57 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+)
+
+// functions are those that an expression may call. dir is what paths are relative to.
+func functions(dir string) map[string]function.Function {
+	return map[string]function.Function{
+		"env": function.New(&function.Spec{
+			Params:   []function.Parameter{{Name: "name", Type: cty.String}},
+			VarParam: &function.Parameter{Name: "default", Type: cty.String},
+			Type:     function.StaticReturnType(cty.String),
+			Impl:     env,
+		}),
+		"file": function.New(&function.Spec{
+			Params: []function.Parameter{{Name: "path", Type: cty.String}},
+			Type:   function.StaticReturnType(cty.String),
+			Impl: func(arguments []cty.Value, _ cty.Type) (cty.Value, error) {
+				return file(resolve(dir, arguments[0].AsString()))
+			},
+		}),
+	}
+}
+
+func env(arguments []cty.Value, _ cty.Type) (cty.Value, error) {
+	name := arguments[0].AsString()
+	switch value, set := os.LookupEnv(name); {
+	case len(arguments) > 2:
+		return cty.NilVal, errors.New("it takes a name, and at most one default")
+	case set:
+		return cty.StringVal(value), nil
+	case len(arguments) == 2:
+		return arguments[1], nil
+	default:
+		return cty.NilVal, fmt.Errorf("the environment variable %s is not set; set it, or give a default as the second argument", name)
+	}
+}
+
+// file leaves out the final line breaks, which editors add to a secret unasked.
+func file(name string) (cty.Value, error) {
+	text, err := readText(name)
+	if err != nil {
+		return cty.NilVal, err
+	}
+	if !utf8.Valid(text) {
+		return cty.NilVal, fmt.Errorf("%s is not UTF-8 text", name)
+	}
+	return cty.StringVal(strings.TrimRight(string(text), "\r\n")), nil
+}

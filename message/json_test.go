@@ -1,0 +1,116 @@
+package message_test
+
+import (
+	"encoding/json"
+	"math"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+func TestJSONFormIsReadWithItsTypes(t *testing.T) {
+	const line = `{"id":"m1","unit":"c42","type":"order","priority":0,"persistent":false,"correlation_id":"r7","reply_to":"queue://answers",` +
+		`"properties":{"region":"<EU>","qty":9007199254740993,"price":3.0,"rush":true,"small":{"int":7}},"body":"text"}`
+	var m message.Message
+	if err := json.Unmarshal([]byte(line), &m); err != nil {
+		t.Fatal(err)
+	}
+	if m.GroupID != "c42" || !m.Priority.Stated() || m.Priority.Level() != 0 || !m.NonPersistent || m.Kind != message.Text ||
+		m.ReplyTo != (message.Address{Kind: message.Queue, Name: "answers"}) {
+		t.Errorf("got %+v", m)
+	}
+	for name, want := range map[string]message.Value{
+		"region": message.StringValue("<EU>"), "qty": message.LongValue(9007199254740993), "price": message.DoubleValue(3),
+		"rush": message.BoolValue(true), "small": message.IntValue(7),
+	} {
+		if got, _ := m.Properties.Get(name); !got.Equal(want) {
+			t.Errorf("%s is the %v %v", name, got.Type(), got)
+		}
+	}
+	var again message.Message
+	written, err := m.MarshalJSON()
+	if err != nil || json.Unmarshal(written, &again) != nil {
+		t.Fatalf("cannot read back %s: %v", written, err)
+	}
+	if rewritten, _ := again.MarshalJSON(); string(rewritten) != string(written) || again.Size() != m.Size() {
+		t.Errorf("%s became %s", written, rewritten)
+	}
+}
+
+func TestEmptyObjectIsAPersistentMessageOfDefaultPriority(t *testing.T) {
+	var m message.Message
+	if err := json.Unmarshal([]byte(`{}`), &m); err != nil || m.NonPersistent || m.Priority.Level() != 4 {
+		t.Errorf("got %+v, %v", m, err)
+	}
+}
+
+func TestBadJSONFormNamesTheCause(t *testing.T) {
+	for line, want := range map[string]string{
+		`[]`:                                        "a JSON object",
+		`{"bdoy":"x"}`:                              `"bdoy"`,
+		`{"body":{"a":1}}`:                          "in quotes",
+		`{"body":"","body_base64":""}`:              "not both",
+		`{"priority":"high"}`:                       `"priority"`,
+		`{"kind":"txet"}`:                           "one of",
+		`{"properties":{"a":{"b":1}}}`:              "must name one type",
+		`{"properties":{"a":{"byte":300}}}`:         "not a valid byte",
+		`{"properties":{"a":1,"a":2}}`:              "twice",
+		`{"properties":{"a":{"map":[1]}}}`:          "no value",
+		`{"properties":{"a":99999999999999999999}}`: "not a valid long",
+		`{"properties":{"a":` + strings.Repeat("[", 99) + strings.Repeat("]", 99) + `}}`: "nest",
+	} {
+		if err := json.Unmarshal([]byte(line), new(message.Message)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", line, err, want)
+		}
+	}
+}
+
+func anyValue(depth int) *rapid.Generator[message.Value] {
+	anyText := rapid.OneOf(rapid.String(), rapid.Map(rapid.SliceOf(rapid.Byte()), func(b []byte) string { return string(b) }))
+	choices := []*rapid.Generator[message.Value]{
+		rapid.SampledFrom([]message.Value{{}, message.DoubleValue(math.Inf(-1)), message.DoubleValue(math.NaN()), message.UUIDValue([16]byte{1, 15: 255})}),
+		rapid.Map(rapid.Bool(), message.BoolValue), rapid.Map(rapid.Int8(), message.ByteValue), rapid.Map(rapid.Int16(), message.ShortValue),
+		rapid.Map(rapid.Int32(), message.IntValue), rapid.Map(rapid.Int64(), message.LongValue), rapid.Map(rapid.Uint64(), message.ULongValue),
+		rapid.Map(rapid.Float32(), message.FloatValue), rapid.Map(rapid.Float64(), message.DoubleValue),
+		rapid.Map(anyText, message.StringValue), rapid.Map(anyText, message.UntypedValue), rapid.Map(anyText, message.SymbolValue),
+		rapid.Map(rapid.SliceOf(rapid.Byte()), message.BytesValue),
+	}
+	if depth > 0 {
+		choices = append(choices, rapid.Custom(func(t *rapid.T) message.Value {
+			a, b := anyValue(depth-1).Draw(t, "a"), anyValue(depth-1).Draw(t, "b")
+			return rapid.SampledFrom([]message.Value{message.ListValue(a, b), message.MapValue(a, b), message.ArrayValue(a, a), message.MapValue()}).Draw(t, "shape")
+		}))
+	}
+	return rapid.OneOf(choices...)
+}
+
+func TestValuesSurviveJSONAndText(t *testing.T) {
+	values := anyValue(2)
+	for seed := range 3000 {
+		value := values.Example(seed)
+		text := value.AppendJSON(nil)
+		if got, err := message.ParseValueJSON(text); err != nil || !got.Equal(value) {
+			t.Fatalf("seed %d: %s was read as %s: %v", seed, text, got.AppendJSON(nil), err)
+		}
+		if got, err := message.ParseValue(value.Type(), value.String()); err != nil || !got.Equal(value) {
+			t.Fatalf("seed %d: the %v %q was read as %q: %v", seed, value.Type(), value, got, err)
+		}
+	}
+}
+
+func FuzzJSONForm(f *testing.F) {
+	f.Add([]byte(`{"kind":"map","properties":{"a":{"map":{"b":[1,{"string":{"bytes":"/w=="}}]}}},"body_base64":"/w=="}`))
+	f.Fuzz(func(t *testing.T, line []byte) {
+		var m, again message.Message
+		if json.Unmarshal(line, &m) != nil {
+			return
+		}
+		written, err := m.MarshalJSON()
+		if err != nil || json.Unmarshal(written, &again) != nil || string(again.Body) != string(m.Body) || again.Kind != m.Kind {
+			t.Errorf("%s was written as %s: %v", line, written, err)
+		}
+	})
+}
