@@ -45,6 +45,8 @@ type conn struct {
 	receiver receiver
 
 	wake, written chan struct{}
+	// unwritable is closed when the writer has stopped. It serves a receiver that keeps the reader waiting.
+	unwritable chan struct{}
 	// done is closed when the reader has stopped, and err then says why.
 	done    chan struct{}
 	err     error
@@ -67,6 +69,7 @@ func (c *conn) start() {
 	c.outgoing, c.calls = new(bytes.Buffer), map[string]chan struct{}{}
 	c.encoder = frame.NewWriter(c.outgoing)
 	c.wake, c.written, c.done = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
+	c.unwritable = make(chan struct{})
 	c.workers.Go(func() {
 		c.err = c.readFrames()
 		c.socket.Close()
@@ -79,6 +82,12 @@ func (c *conn) start() {
 func (c *conn) close() {
 	c.socket.Close()
 	c.workers.Wait()
+}
+
+// disconnect closes once the broker has acted on all that was sent.
+func (c *conn) disconnect(ctx context.Context) error {
+	defer c.close()
+	return c.call(ctx, frame.New(frame.DISCONNECT))
 }
 
 func (c *conn) setReceiver(receive receiver) {
@@ -139,6 +148,7 @@ func (c *conn) readFrames() error {
 }
 
 func (c *conn) writeFrames() {
+	defer close(c.unwritable)
 	var beat <-chan time.Time
 	if c.promised > 0 {
 		// ActiveMQ allows no lateness at all.

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
+	"time"
 
 	"github.com/go-stomp/stomp/v3/frame"
 
@@ -16,28 +19,36 @@ import (
 // A sink asks a receipt for each SEND, except of ActiveMQ, where it uses
 // transactions. A message is Accepted only on such a receipt, and Refused only
 // if it cannot be sent or if it ended the connection with nothing else in flight.
+//
+// Both take waiting, so Send only hands its batch to the sink's own goroutine.
 type sink struct {
-	endpoint bridge.Endpoint
+	broker   *broker
+	address  message.Address
 	conn     *conn
-	encoder  encoder
 	lessons  *lessons
 	reporter bridge.Reporter
 
-	// sendMu is held during Send, so that a verdict is reported before the break is.
-	sendMu sync.Mutex
-	// open is the transaction that Send is filling.
-	open transaction
+	batches chan []bridge.Envelope
+	cancel  context.CancelFunc
+	// stopped is closed when the goroutine has reported all, and err then says why.
+	stopped chan struct{}
+	err     error
+
+	// The goroutine alone uses these.
+	encoder    encoder
+	open       transaction
+	declaredAt time.Time
 
 	mu sync.Mutex
 	// pending has, for each receipt that is due, the sends that it confirms.
 	pending     map[uint64][]uint64
 	lastReceipt uint64
 	progressed  bool
-	closed      bool
 	drained     chan struct{}
-
-	watcher sync.WaitGroup
 }
+
+// maxWaitingBatches is how many batches a sink takes before Send waits.
+const maxWaitingBatches = 1024
 
 // outbound is a message that is ready to go.
 type outbound struct {
@@ -53,12 +64,14 @@ func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter br
 		return nil, err
 	}
 	s := &sink{
-		endpoint: b.endpoint, conn: c, lessons: b.lessonsFor(spec.Address), reporter: reporter,
-		encoder: encoder{dialect: c.dialect, destination: destination, isQueue: spec.Address.Kind == message.Queue},
-		pending: map[uint64][]uint64{}, drained: make(chan struct{}, 1),
+		broker: b, address: spec.Address, conn: c, lessons: b.lessonsFor(spec.Address), reporter: reporter,
+		batches: make(chan []bridge.Envelope, maxWaitingBatches), stopped: make(chan struct{}),
+		encoder:    encoder{dialect: c.dialect, destination: destination, isQueue: spec.Address.Kind == message.Queue},
+		declaredAt: time.Now(), pending: map[uint64][]uint64{}, drained: make(chan struct{}, 1),
 	}
 	c.setReceiver(s.confirm)
-	s.watcher.Go(s.reportBreak)
+	ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	go s.run(ctx)
 	return s, nil
 }
 
@@ -70,30 +83,90 @@ func (s *sink) Traits() bridge.SinkTraits {
 }
 
 func (s *sink) Send(ctx context.Context, batch []bridge.Envelope) error {
-	s.sendMu.Lock()
-	defer s.sendMu.Unlock()
-	defer s.conn.flush()
-	if err := s.conn.broken(); err != nil {
-		return s.explain(err)
+	select {
+	case <-s.stopped:
+		return s.err
+	default:
 	}
+	select {
+	case s.batches <- slices.Clone(batch):
+		return nil
+	case <-s.stopped:
+		return s.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s *sink) Close() error {
+	s.cancel()
+	<-s.stopped
+	return nil
+}
+
+func (s *sink) run(ctx context.Context) {
+	defer close(s.stopped)
+	for s.err == nil {
+		select {
+		case batch := <-s.batches:
+			s.err = s.transmit(ctx, batch)
+		case <-s.conn.done:
+			s.err = s.conn.err
+		case <-ctx.Done():
+			s.err = ctx.Err()
+		}
+	}
+	s.conn.close()
+	s.learnFromBreak()
+	if s.conn.dialect == rabbitMQ && errors.Is(s.err, errClosedByBroker) {
+		s.err = fmt.Errorf("%w, as RabbitMQ also does when %s is full", s.err, s.address)
+	}
+	if ctx.Err() == nil {
+		s.reporter.Broken(s.err)
+	}
+}
+
+func (s *sink) transmit(ctx context.Context, batch []bridge.Envelope) error {
 	if s.conn.dialect == activeMQ {
 		return s.sendInTransactions(ctx, batch)
 	}
+	if err := s.redeclare(ctx); err != nil {
+		return err
+	}
+	defer s.conn.flush()
 	for _, envelope := range batch {
 		out, sendable := s.prepare(envelope)
 		var err error
 		switch {
 		case !sendable:
 		case out.alone:
-			_, err = s.sendAlone(ctx, out, func() error { return s.sendWithReceipt(ctx, out) })
+			err = s.sendAlone(ctx, out, nil, func() error { return s.sendWithReceipt(ctx, out) })
 		default:
 			err = s.sendWithReceipt(ctx, out)
 		}
 		if err != nil {
-			return s.explain(err)
+			return err
 		}
 	}
 	return nil
+}
+
+// redeclare brings back a RabbitMQ queue that has been deleted. RabbitMQ confirms
+// and drops what STOMP sends to a missing queue, gives no sign of it, and
+// declares a queue only once on a connection. So it takes another connection.
+func (s *sink) redeclare(ctx context.Context) error {
+	if s.conn.dialect != rabbitMQ || time.Since(s.declaredAt) < s.broker.endpoint.SilenceLimit()/6 {
+		return nil
+	}
+	if destination, _ := rabbitMQ.destination(s.address); !strings.HasPrefix(destination, addressPrefixes[message.Queue]) {
+		return nil
+	}
+	other, _, err := s.broker.attach(ctx, s.address, sending, connectOptions{})
+	if err != nil {
+		return err
+	}
+	s.declaredAt = time.Now()
+	return other.disconnect(ctx)
 }
 
 // prepare encodes a message, or reports it as refused.
@@ -160,82 +233,5 @@ func (s *sink) drain(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
-}
-
-// sendAlone calls transmit with nothing else in flight, and waits for the
-// outcome. If the message itself ends the connection, it is reported as refused.
-func (s *sink) sendAlone(ctx context.Context, out outbound, transmit func() error) (refused bool, err error) {
-	if err := s.drain(ctx); err != nil {
-		return false, err
-	}
-	if err = transmit(); err == nil {
-		err = s.drain(ctx)
-	}
-	reason, forSize := err, blamesSize(err)
-	switch {
-	case err == nil:
-		s.lessons.accepted(out.size)
-		return false, nil
-	case blamesMessage(err):
-	case errors.Is(err, errClosedByBroker) && s.lessons.hungUp(out.size) && s.hangsUpOn(ctx, out):
-		forSize = out.size.total > smallFrame
-		reason = fmt.Errorf("the broker closes the connection on reading a message of %d bytes, "+
-			"which is likely over its limit on frame size (on RabbitMQ, stomp.max_frame_size)", out.size.total)
-	default:
-		return false, err
-	}
-	s.lessons.refused(out.size, reason, forSize)
-	s.reporter.Report(bridge.Result{Ref: out.ref, Outcome: bridge.Refused, Reason: reason})
-	return true, err
-}
-
-// hangsUpOn tells a message that the broker will not read from an outage or a
-// full queue, which also close the connection without a word. On a new
-// connection it sends an empty message and then this one, each in a transaction
-// that it aborts, so that no queue has a say.
-func (s *sink) hangsUpOn(ctx context.Context, out outbound) bool {
-	trial, err := connect(ctx, s.endpoint, connectOptions{})
-	if err != nil {
-		return false
-	}
-	defer trial.close()
-	if trial.call(ctx, aborted(frame.New(frame.SEND, frame.Destination, s.encoder.destination))...) != nil {
-		return false
-	}
-	err = trial.call(ctx, aborted(out.frame)...)
-	return errors.Is(err, errClosedByBroker) || blamesMessage(err)
-}
-
-func (s *sink) explain(err error) error {
-	if s.conn.dialect == rabbitMQ && errors.Is(err, errClosedByBroker) {
-		return fmt.Errorf("%w, as RabbitMQ also does when %s is full", err, s.encoder.destination)
-	}
-	return err
-}
-
-func (s *sink) reportBreak() {
-	<-s.conn.done
-	s.sendMu.Lock()
-	defer s.sendMu.Unlock()
-	s.mu.Lock()
-	progressed, closed := s.progressed, s.closed
-	s.mu.Unlock()
-	// After a bare hang-up that followed progress, pipelining gets another chance.
-	_, saidSo := errors.AsType[*brokerError](s.conn.err)
-	if saidSo || !progressed && errors.Is(s.conn.err, errClosedByBroker) {
-		s.lessons.suspect(s.inFlight() + len(s.open.refs))
-	}
-	if !closed {
-		s.reporter.Broken(s.explain(s.conn.err))
-	}
-}
-
-func (s *sink) Close() error {
-	s.mu.Lock()
-	s.closed = true
-	s.mu.Unlock()
-	s.conn.close()
-	s.watcher.Wait()
 	return nil
 }

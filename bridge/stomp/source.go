@@ -22,15 +22,15 @@ type source struct {
 	spec        bridge.SourceSpec
 	// ready has room for a whole window.
 	ready chan bridge.Delivery
+	// acked tells the reader to look again whether there is room, and closing to give up.
+	acked, closing chan struct{}
 
 	mu           sync.Mutex
-	roomOrClosed sync.Cond
 	unacked      map[bridge.Tag]unacked
 	unackedBytes int
 	lastTag      bridge.Tag
 	// sinceAck counts deliveries since the broker last had cause to look at its backlog.
 	sinceAck int
-	closed   bool
 }
 
 type unacked struct {
@@ -56,10 +56,10 @@ func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge
 	s := &source{
 		conn: c, destination: destination, spec: spec,
 		ready: make(chan bridge.Delivery, spec.Window), unacked: map[bridge.Tag]unacked{},
+		acked: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
-	s.roomOrClosed.L = &s.mu
 	if err := s.subscribe(ctx); err != nil {
-		s.stopDelivering()
+		close(s.closing)
 		c.close()
 		return nil, fmt.Errorf("subscribing to %s: %w", spec.Address, err)
 	}
@@ -101,16 +101,19 @@ func (s *source) deliver(f *inbound) error {
 	if f.command != frame.MESSAGE {
 		return nil
 	}
+	for s.isFull() {
+		select {
+		case <-s.acked:
+		case <-s.closing:
+			return nil
+		case <-s.conn.unwritable:
+			return errClosedByBroker
+		}
+	}
 	delivery := s.conn.dialect.decode(f, s.destination, s.spec.AllowEmptyBody)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for !s.closed && (len(s.unacked) >= s.spec.Window || s.unackedBytes >= s.spec.WindowBytes) {
-		s.roomOrClosed.Wait()
-	}
-	if s.closed {
-		return nil
-	}
 	s.lastTag++
 	delivery.Tag = s.lastTag
 	s.unacked[delivery.Tag] = unacked{id: cmp.Or(f.header(frame.Ack), f.header(frame.MessageId)), size: f.size}
@@ -122,6 +125,12 @@ func (s *source) deliver(f *inbound) error {
 		s.askForNextPage()
 	}
 	return nil
+}
+
+func (s *source) isFull() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.unacked) >= s.spec.Window || s.unackedBytes >= s.spec.WindowBytes
 }
 
 // activeMQPage is how many messages ActiveMQ takes from a backlog at a time, by default.
@@ -164,7 +173,7 @@ func (s *source) Ack(tags []bridge.Tag) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.conn.flush()
-	defer s.roomOrClosed.Signal()
+	defer signal(s.acked)
 	ack := frame.New(frame.ACK, frame.Id, "")
 	for _, tag := range tags {
 		delivered, found := s.unacked[tag]
@@ -180,17 +189,9 @@ func (s *source) Ack(tags []bridge.Tag) error {
 	return nil
 }
 
-func (s *source) stopDelivering() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closed = true
-	s.roomOrClosed.Signal()
-}
-
 func (s *source) Close(ctx context.Context) error {
-	s.stopDelivering()
-	defer s.conn.close()
-	return s.conn.call(ctx, frame.New(frame.DISCONNECT))
+	close(s.closing)
+	return s.conn.disconnect(ctx)
 }
 
 func (s *source) Traits() bridge.SourceTraits {

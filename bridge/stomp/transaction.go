@@ -12,7 +12,7 @@ import (
 	"github.com/wasmrouter/wasmrouter/bridge"
 )
 
-// Into ActiveMQ a batch goes as one or more transactions, each synced once:
+// Into ActiveMQ whatever is ready goes in transactions, each synced once:
 //
 //	BEGIN 1, SEND, SEND, BEGIN 2 (receipt) ... COMMIT 1 (receipt), SEND, BEGIN 3 (receipt) ...
 //
@@ -58,16 +58,16 @@ func (s *sink) sendInTransactions(ctx context.Context, batch []bridge.Envelope) 
 			s.add(out)
 			continue
 		}
-		refused, err := s.sendAlone(ctx, out, func() error {
+		err := s.sendAlone(ctx, out, batch[i+1:], func() error {
 			s.add(out)
 			return s.commit(ctx)
 		})
-		if refused {
-			s.skip(batch[i+1:])
-		}
 		if err != nil {
 			return err
 		}
+	}
+	if len(s.batches) > 0 {
+		return nil // The next batch shares the sync.
 	}
 	return s.commit(ctx)
 }
@@ -115,7 +115,6 @@ func (s *sink) commit(ctx context.Context) error {
 	if err := s.conn.call(ctx, begin); err != nil {
 		if errors.Is(err, errStalled) {
 			s.lessons.stalled(count)
-			s.lessons.suspect(count)
 			return fmt.Errorf("%s: %w", s.encoder.destination, err)
 		}
 		return err

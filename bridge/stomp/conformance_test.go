@@ -1,0 +1,20 @@
+package stomp_test
+
+import (
+	"testing"
+
+	"github.com/wasmrouter/wasmrouter/bridge/bridgetest"
+	"github.com/wasmrouter/wasmrouter/bridge/stomp"
+	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+)
+
+func TestConformance(t *testing.T) {
+	for _, kind := range []testbroker.Kind{testbroker.ActiveMQ, testbroker.RabbitSTOMP} {
+		// Over STOMP, RabbitMQ too declares a queue on first use.
+		kind.CreatesQueues = true
+		t.Run(kind.Name, func(t *testing.T) {
+			t.Parallel()
+			bridgetest.Suite{Kind: kind, New: stomp.New}.Run(t)
+		})
+	}
+}
