@@ -55,9 +55,9 @@ func blamesMessage(err error) bool {
 	_, isFrame := errors.AsType[*brokerError](err)
 	return blamesSize(err) || brokerSaid(err, "shortstr_overflow", "invalid message") || isFrame && !brokerSaid(err,
 		// RabbitMQ
-		"access_refused", "not_found", "inequivalent", "connection_forced", "internal_error", "resource_", " died",
+		"access_refused", "not_found", "inequivalent", "connection_forced", "internal_error", "resource_", " died", "processing error",
 		// ActiveMQ and Artemis
-		"securityexception", "not authorized", "permission", "resourceallocation", "ioexception",
+		"securityexception", "not authorized", "permission", "resourceallocation", "ioexception", "sqlexception", "xaexception",
 		"stopped", "stopping", "shutdown", "shutting down", "does not exist", " full",
 	)
 }
