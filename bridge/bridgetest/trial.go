@@ -91,7 +91,7 @@ func (t *trial) read(from target, changes ...func(*bridge.SourceSpec)) *reader {
 		change(&spec)
 	}
 	// A bridge may fail rather than wait while the broker holds on to an earlier source.
-	for {
+	for reason := ""; ; {
 		opening, cancel := context.WithCancel(t.ctx)
 		source, err := from.OpenSource(opening, spec)
 		cancel()
@@ -102,6 +102,10 @@ func (t *trial) read(from target, changes ...func(*bridge.SourceSpec)) *reader {
 		}
 		if spec.LostAt.IsZero() || t.ctx.Err() != nil {
 			t.Fatal(err)
+		}
+		if err.Error() != reason {
+			reason = err.Error()
+			t.Log("not open yet:", reason)
 		}
 		time.Sleep(50 * time.Millisecond)
 	}

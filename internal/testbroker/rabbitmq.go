@@ -1,12 +1,14 @@
 package testbroker
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"github.com/Azure/go-amqp"
 
@@ -45,12 +47,14 @@ const rabbitDefinitions = `{
   {"user": %[2]q, "vhost": "/", "configure": "", "write": ".*", "read": ".*"}]
 }`
 
+func rabbitNode(ports portBlock) string { return fmt.Sprintf("rabbit%d@localhost", ports.base) }
+
 func rabbitCommand(dir string, ports portBlock) (*exec.Cmd, error) {
 	prefix := installed("rabbitmq")
 	if !exists(filepath.Join(prefix, "installed")) {
 		return nil, ErrNotInstalled
 	}
-	node := fmt.Sprintf("rabbit%d@localhost", ports.base)
+	node := rabbitNode(ports)
 	erlangPort := strconv.Itoa(ports.base + rabbitErlangPort)
 	command := exec.Command(filepath.Join(prefix, "lib/rabbitmq/sbin/rabbitmq-server"))
 	command.Env = append(os.Environ(),
@@ -93,9 +97,26 @@ func (r rabbitQueues) declare(ctx context.Context, q *Queue) error {
 		arguments["x-max-length"] = int64(q.options.Capacity)
 		arguments["x-overflow"] = "reject-publish"
 	}
+	if r.queueType == "quorum" {
+		q.broker.newestQuorumQueue.Store(&q.Name)
+	}
 	return withRabbit(ctx, q, func(conn *amqp.Conn) error {
 		return management.Declare(ctx, conn, management.Queue{Name: q.Name, Arguments: arguments})
 	})
+}
+
+// awaitQuorumQueueSaved waits until RabbitMQ has written down the newest quorum
+// queue, which takes it half a second. Killed sooner, it loses the queue's
+// messages, confirmed or not.
+func (s *Server) awaitQuorumQueueSaved() {
+	name := s.newestQuorumQueue.Swap(nil)
+	// The deadline is for a queue that has been deleted since.
+	for deadline := time.Now().Add(5 * time.Second); name != nil && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		node := rabbitNode(s.ports)
+		if saved, _ := os.ReadFile(filepath.Join(s.dir, "data", node, "quorum", node, "names.dets")); bytes.Contains(saved, []byte(*name)) {
+			return
+		}
+	}
 }
 
 func (rabbitQueues) remove(ctx context.Context, q *Queue) error {

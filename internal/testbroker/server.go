@@ -17,6 +17,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -57,6 +58,8 @@ type Server struct {
 
 	process *os.Process
 	exited  chan struct{}
+	// newestQuorumQueue is the name of the one that was declared last.
+	newestQuorumQueue atomic.Pointer[string]
 }
 
 // janitorScript reads the broker's current process ID until its input closes,
@@ -143,7 +146,10 @@ func (s *Server) awaitReady() error {
 func (s *Server) Stop() { s.end(syscall.SIGTERM) }
 
 // Kill ends the broker as kill -9 does and waits for it.
-func (s *Server) Kill() { s.end(os.Kill) }
+func (s *Server) Kill() {
+	s.awaitQuorumQueueSaved()
+	s.end(os.Kill)
+}
 
 func (s *Server) end(signal os.Signal) {
 	if s.process == nil {
@@ -156,7 +162,7 @@ func (s *Server) end(signal os.Signal) {
 
 // Close kills the broker and removes its data.
 func (s *Server) Close() {
-	s.Kill()
+	s.end(os.Kill)
 	if s.toJanitor != nil {
 		s.toJanitor.Close()
 		_ = s.janitor.Wait() // a leftover temporary folder fails no test
