@@ -1,0 +1,244 @@
+package amqp
+
+import (
+	"math"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/Azure/go-amqp"
+
+	"github.com/wasmrouter/wasmrouter/internal/wire"
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+// encoder maps messages for one address. What AMQP cannot say, or a broker would
+// close the link for, goes into rest and from there into router_meta.
+//
+// It reuses its memory: a result is valid until the next call.
+type encoder struct {
+	dialect
+	to     message.Address
+	target string
+
+	out        amqp.Message
+	header     amqp.MessageHeader
+	properties amqp.MessageProperties
+	data       [1][]byte
+	// The properties point at these.
+	replyTo           string
+	created, expiring time.Time
+
+	annotations           amqp.Annotations
+	applicationProperties map[string]any
+	rest                  message.Message
+	hasRest               bool
+}
+
+func newEncoder(d dialect, to message.Address) *encoder {
+	return &encoder{dialect: d, to: to, target: d.spell(to), annotations: amqp.Annotations{}, applicationProperties: map[string]any{}}
+}
+
+func (e *encoder) encode(m *message.Message) (*amqp.Message, error) {
+	clear(e.annotations)
+	clear(e.applicationProperties)
+	e.out = amqp.Message{Header: &e.header, Properties: &e.properties}
+	e.rest, e.hasRest = message.Message{}, false
+
+	e.encodeHeader(m)
+	e.encodeProperties(m)
+	e.encodeApplicationProperties(m)
+	e.encodeAnnotations(m)
+	kind := e.encodeBody(m)
+	annotateKind(e.annotations, kindAnnotation, jmsBodyKinds, kind)
+	annotateKind(e.annotations, destinationAnnotation, jmsAddressKinds, e.to.Kind)
+
+	var rest *message.Message
+	if e.hasRest {
+		rest = &e.rest
+	}
+	meta, err := wire.Pack(m, kind, rest)
+	if meta != "" {
+		e.applicationProperties[wire.MetaHeader] = meta
+	}
+	if len(e.annotations) > 0 {
+		e.out.Annotations = e.annotations
+	}
+	if len(e.applicationProperties) > 0 {
+		e.out.ApplicationProperties = e.applicationProperties
+	}
+	return &e.out, err
+}
+
+// aside is where to put what cannot be sent as itself.
+func (e *encoder) aside() *message.Message {
+	e.hasRest = true
+	return &e.rest
+}
+
+func annotateKind[Kind comparable](annotations amqp.Annotations, name string, kinds []Kind, kind Kind) {
+	if number := slices.Index(kinds, kind); number >= 0 {
+		annotations[name] = int8(number)
+	}
+}
+
+func (e *encoder) encodeHeader(m *message.Message) {
+	e.header = amqp.MessageHeader{Durable: !m.NonPersistent, Priority: m.Priority.Level()}
+	if m.Expiration == 0 {
+		return
+	}
+	// A ttl of zero would mean for ever, and one past 49 days does not fit.
+	if now := message.Now(); m.Expiration <= now+math.MaxUint32 {
+		e.header.TTL = time.Duration(max(m.Expiration, now+1)-now) * time.Millisecond
+	}
+}
+
+func (e *encoder) encodeProperties(m *message.Message) {
+	e.properties = amqp.MessageProperties{
+		To:              &e.target,
+		MessageID:       e.id(m.ID, &e.rest.ID),
+		CorrelationID:   e.id(m.CorrelationID, &e.rest.CorrelationID),
+		Subject:         e.text(&m.Type, &e.rest.Type, utf8.ValidString),
+		GroupID:         e.text(&m.GroupID, &e.rest.GroupID, utf8.ValidString),
+		ContentType:     e.text(&m.ContentType, &e.rest.ContentType, isASCII),
+		ContentEncoding: e.text(&m.ContentEncoding, &e.rest.ContentEncoding, isASCII),
+	}
+	p := &e.properties
+	if m.GroupSeq != 0 {
+		p.GroupSequence = &m.GroupSeq
+	}
+	if m.Timestamp != 0 {
+		e.created, p.CreationTime = m.Timestamp.Std(), &e.created
+	}
+	if m.Expiration != 0 {
+		e.expiring, p.AbsoluteExpiryTime = m.Expiration.Std(), &e.expiring
+	}
+	// Brokers close the link of a sender that claims to be someone else.
+	if m.UserID == e.username {
+		p.UserID = []byte(m.UserID)
+	} else if m.UserID != "" {
+		e.aside().UserID = m.UserID
+	}
+	if m.ReplyTo.Name != "" && utf8.ValidString(m.ReplyTo.Name) {
+		e.replyTo, p.ReplyTo = e.spell(m.ReplyTo), &e.replyTo
+		annotateKind(e.annotations, replyToAnnotation, jmsAddressKinds, m.ReplyTo.Kind)
+	} else if m.ReplyTo != (message.Address{}) {
+		e.aside().ReplyTo = m.ReplyTo
+	}
+}
+
+// text returns field if it is set and fits. If it does not fit, it goes to aside.
+func (e *encoder) text(field, aside *string, fits func(string) bool) *string {
+	if *field == "" {
+		return nil
+	}
+	if !fits(*field) {
+		*aside, e.hasRest = *field, true
+		return nil
+	}
+	return field
+}
+
+func (e *encoder) id(text string, aside *string) any {
+	if text == "" {
+		return nil
+	}
+	id, fits := nativeValue(parseID(text))
+	if !fits {
+		*aside, e.hasRest = text, true
+		return nil
+	}
+	return id
+}
+
+func (e *encoder) encodeApplicationProperties(m *message.Message) {
+	for _, property := range m.Properties {
+		value, fits := nativeValue(property.Value)
+		switch {
+		// The standard allows no lists or maps here. RabbitMQ does, and its clients use them.
+		case !fits, isCollection(property.Value) && !e.rabbit, property.Name == wire.MetaHeader, !utf8.ValidString(property.Name):
+			e.aside().Properties = append(e.rest.Properties, property)
+		case property.Name == replyGroupProperty && property.Value.Type() == message.TypeString:
+			e.properties.ReplyToGroupID = new(property.Value.Raw())
+		default:
+			e.applicationProperties[property.Name] = value
+		}
+	}
+}
+
+func (e *encoder) encodeAnnotations(m *message.Message) {
+	if m.DeliveryTime != 0 {
+		e.annotations[deliveryTimeAnnotation] = int64(m.DeliveryTime)
+	}
+	for _, annotation := range m.Annotations {
+		switch value, fits := nativeValue(annotation.Value); {
+		case fits && e.carriesAnnotation(annotation.Name):
+			e.annotations[annotation.Name] = value
+		case fits && annotation.Name == footerAnnotation && e.isFooter(value):
+			e.out.Footer, _ = value.(map[any]any)
+		default:
+			e.aside().Annotations = append(e.rest.Annotations, annotation)
+		}
+	}
+}
+
+func (e *encoder) isFooter(value any) bool {
+	footer, isMap := value.(map[any]any)
+	for key := range footer {
+		if name, _ := key.(amqp.Symbol); !e.carriesAnnotation(string(name)) {
+			return false
+		}
+	}
+	return isMap
+}
+
+// encodeBody returns the kind that a reader will see. A body that is encoded, or
+// is not what its kind says, travels as bytes.
+func (e *encoder) encodeBody(m *message.Message) message.BodyKind {
+	if m.ContentEncoding == "" && e.encodeValueBody(m) {
+		return m.Kind
+	}
+	e.data[0], e.out.Data = m.Body, e.data[:]
+	switch {
+	case m.Kind == message.Unstated && m.ContentType != objectContentType:
+		return message.Unstated
+	case m.Kind == message.Object && m.ContentEncoding == "":
+		if m.ContentType == objectContentType {
+			e.aside().ContentType = m.ContentType
+		} else if m.ContentType == "" {
+			e.properties.ContentType = new(objectContentType)
+		}
+		return message.Object
+	default:
+		return message.Bytes
+	}
+}
+
+func (e *encoder) encodeValueBody(m *message.Message) bool {
+	switch m.Kind {
+	case message.None:
+		if len(m.Body) == 0 {
+			e.out.Value = amqp.Null{} // a message must have a body section
+		}
+	case message.Text:
+		if utf8.Valid(m.Body) {
+			e.out.Value = string(m.Body)
+		}
+	case message.Map, message.Stream, message.Single:
+		value, err := message.ParseValueJSON(m.Body)
+		native, fits := nativeValue(value)
+		switch typ := value.Type(); {
+		case err != nil || !fits:
+		case m.Kind == message.Stream && typ == message.TypeList:
+			items, _ := native.([]any)
+			e.out.Sequence = [][]any{items}
+		case m.Kind == message.Map && typ == message.TypeMap,
+			m.Kind == message.Single && !slices.Contains(typesWithAKind, typ):
+			e.out.Value = native
+		}
+	}
+	return e.out.Value != nil || e.out.Sequence != nil
+}
+
+// typesWithAKind are the values that a reader takes for a body of their own kind.
+var typesWithAKind = []message.Type{message.TypeNull, message.TypeString, message.TypeUntyped, message.TypeBytes, message.TypeMap}

@@ -1,0 +1,175 @@
+package amqp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/Azure/go-amqp"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+)
+
+// maxUnconfirmed is how many sends may await their outcome before Send waits.
+const maxUnconfirmed = 4096
+
+type sink struct {
+	conn     *connection
+	sender   *amqp.Sender
+	encoder  *encoder
+	reporter bridge.Reporter
+
+	unconfirmed chan transfer
+	// confirmer reports outcomes, in the order of the sends, until the link ends.
+	confirmer sync.WaitGroup
+	ended     chan struct{}
+}
+
+// transfer is a send that awaits its outcome.
+type transfer struct {
+	ref     uint64
+	size    int
+	receipt amqp.SendReceipt
+	// err is set, and receipt is not, if the link ended during the send.
+	err error
+}
+
+func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter bridge.Reporter) (bridge.Sink, error) {
+	return open(ctx, b, func(ctx context.Context, c *connection) (bridge.Sink, error) {
+		address, _, err := b.locate(ctx, c, spec.Address)
+		if err != nil {
+			return nil, err
+		}
+		s := &sink{
+			conn: c, encoder: newEncoder(c.dialect, address), reporter: reporter,
+			unconfirmed: make(chan transfer, maxUnconfirmed), ended: make(chan struct{}),
+		}
+		session, err := c.NewSession(ctx, nil)
+		if err == nil {
+			s.sender, err = session.NewSender(ctx, c.spell(address), &amqp.SenderOptions{TargetCapabilities: capabilities(address)})
+		}
+		if err != nil {
+			return nil, fmt.Errorf("attaching to %v: %w", address, explain(err))
+		}
+		s.confirmer.Go(func() {
+			err := s.confirm()
+			close(s.ended)
+			s.reporter.Broken(s.brokenBy(err))
+		})
+		return s, nil
+	})
+}
+
+func (s *sink) Traits() bridge.SinkTraits { return bridge.SinkTraits{} }
+
+func (s *sink) brokenBy(err error) error {
+	return fmt.Errorf("sending to %v: %w", s.encoder.to, explain(err))
+}
+
+func (s *sink) Send(ctx context.Context, batch []bridge.Envelope) error {
+	for _, envelope := range batch {
+		sent := transfer{ref: envelope.Ref, size: envelope.Message.Size()}
+		encoded, err := s.encoder.encode(envelope.Message)
+		if err == nil {
+			// Sender.Send would take "released" for success, and wait for each outcome.
+			sent.receipt, err = s.sender.SendWithReceipt(ctx, encoded, nil)
+		}
+		switch {
+		case err == nil:
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case endsLink(err):
+			sent.err = err
+		default:
+			// Nothing was sent: the message is over the link's size limit, or has no encoding.
+			s.reporter.Report(bridge.Result{Ref: sent.ref, Outcome: bridge.Refused, Reason: explain(err)})
+			continue
+		}
+		select {
+		case s.unconfirmed <- sent:
+		case <-s.ended:
+			return s.brokenBy(cmp.Or(sent.err, errors.New("the link has ended")))
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if sent.err != nil {
+			return s.brokenBy(sent.err)
+		}
+	}
+	return nil
+}
+
+func endsLink(err error) bool {
+	return errors.As(err, new(*amqp.LinkError)) || errors.As(err, new(*amqp.SessionError)) || errors.As(err, new(*amqp.ConnError))
+}
+
+func (s *sink) confirm() error {
+	for {
+		select {
+		case sent := <-s.unconfirmed:
+			var state amqp.DeliveryState
+			if sent.err == nil {
+				state, sent.err = sent.receipt.Wait(context.Background())
+			}
+			if sent.err != nil {
+				s.blame(sent)
+				return sent.err
+			}
+			outcome, reason := s.conn.outcomeOf(state)
+			if reason != nil {
+				reason = fmt.Errorf("%v: %w", s.encoder.to, reason)
+			}
+			s.reporter.Report(bridge.Result{Ref: sent.ref, Outcome: outcome, Reason: reason})
+		case <-s.conn.Done():
+			return cmp.Or(s.conn.Err(), errors.New("the connection is closed"))
+		}
+	}
+}
+
+// blame refuses the message that made the broker end the link, if that can be
+// told. Otherwise it would be sent again and again.
+func (s *sink) blame(oldest transfer) {
+	suspects := []transfer{oldest}
+	for len(s.unconfirmed) > 0 {
+		suspects = append(suspects, <-s.unconfirmed)
+	}
+	if cause := condition(oldest.err); cause == amqp.ErrCondMessageSizeExceeded || faultOfMessage(cause) && len(suspects) == 1 {
+		largest := slices.MaxFunc(suspects, func(a, b transfer) int { return a.size - b.size })
+		s.reporter.Report(bridge.Result{Ref: largest.ref, Outcome: bridge.Refused, Reason: explain(oldest.err)})
+	}
+}
+
+func faultOfMessage(cause amqp.ErrCond) bool {
+	return cause == amqp.ErrCondMessageSizeExceeded || cause == amqp.ErrCondDecodeError || cause == amqp.ErrCondInvalidField
+}
+
+func (d dialect) outcomeOf(state amqp.DeliveryState) (bridge.Outcome, error) {
+	switch state := state.(type) {
+	case *amqp.StateAccepted:
+		return bridge.Accepted, nil
+	case *amqp.StateReleased, *amqp.StateModified:
+		return bridge.TryLater, errors.New("the broker handed the message back, as it does when no queue is there to take it")
+	case *amqp.StateRejected:
+		switch {
+		case state.Error == nil && d.rabbit:
+			return bridge.TryLater, errors.New("the queue is full or unavailable")
+		case state.Error == nil:
+			return bridge.Refused, errors.New("the broker rejected the message and gave no reason")
+		case faultOfMessage(state.Error.Condition):
+			return bridge.Refused, explain(state.Error)
+		default:
+			return bridge.TryLater, explain(state.Error)
+		}
+	default:
+		return bridge.Unknown, errors.New("the broker settled the message with no outcome")
+	}
+}
+
+func (s *sink) Close() error {
+	s.conn.close()
+	s.confirmer.Wait()
+	return nil
+}

@@ -1,0 +1,153 @@
+package amqp
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	readBufferSize = 64 << 10
+	// maxUnsent is how much may wait for the network before Write does.
+	maxUnsent = 256 << 10
+)
+
+// socket is the connection as go-amqp sees it. go-amqp writes each frame by
+// itself; here they gather, and one goroutine sends whatever has gathered.
+//
+// The socket keeps its own deadlines, and any failure ends both directions.
+type socket struct {
+	net.Conn
+	timeout time.Duration
+	frames  frameReader
+	// admit, once set, is told of the bytes that were read. It may wait, which
+	// stops the reading, or fail.
+	admit atomic.Pointer[func(bytes int) error]
+
+	mu      sync.Mutex
+	changed sync.Cond
+	unsent  []byte
+	closing bool
+	err     error
+	sender  sync.WaitGroup
+}
+
+func newSocket(conn net.Conn, timeout time.Duration) *socket {
+	s := &socket{Conn: conn, timeout: timeout}
+	s.changed.L = &s.mu
+	s.frames.in = bufio.NewReaderSize(readerFunc(s.receive), readBufferSize)
+	s.sender.Go(s.sendGathered)
+	return s
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+func (*socket) SetDeadline(time.Time) error      { return nil }
+func (*socket) SetReadDeadline(time.Time) error  { return nil }
+func (*socket) SetWriteDeadline(time.Time) error { return nil }
+
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.frames.Read(p)
+	if err != nil {
+		err = s.fail(err)
+	}
+	return n, err
+}
+
+func (s *socket) receive(p []byte) (int, error) {
+	_ = s.Conn.SetReadDeadline(time.Now().Add(s.timeout)) // if the connection is closed, Read says so
+	n, err := s.Conn.Read(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return n, fmt.Errorf("the broker was silent for %v", s.timeout)
+	}
+	if admit := s.admit.Load(); admit != nil && err == nil {
+		err = (*admit)(n)
+	}
+	return n, err
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.err == nil && len(s.unsent) >= maxUnsent {
+		s.changed.Wait()
+	}
+	if s.err != nil {
+		return 0, s.err
+	}
+	s.unsent = append(s.unsent, p...)
+	s.changed.Broadcast()
+	return len(p), nil
+}
+
+func (s *socket) sendGathered() {
+	var sending []byte
+	for {
+		if sending = s.gather(sending[:0]); len(sending) == 0 {
+			return
+		}
+		for part := range slices.Chunk(sending, maxUnsent) {
+			_ = s.Conn.SetWriteDeadline(time.Now().Add(s.timeout)) // if the connection is closed, Write says so
+			if _, err := s.Conn.Write(part); err != nil {
+				_ = s.fail(err)
+				return
+			}
+		}
+	}
+}
+
+// gather waits for bytes and trades spare for them. It returns none at the end.
+func (s *socket) gather(spare []byte) []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.unsent) == 0 && !s.closing && s.err == nil {
+		s.changed.Wait()
+	}
+	// While go-amqp's goroutines have more frames ready, they go first.
+	for seen := 0; seen < len(s.unsent) && len(s.unsent) < readBufferSize; {
+		seen = len(s.unsent)
+		s.mu.Unlock()
+		runtime.Gosched()
+		s.mu.Lock()
+	}
+	gathered := s.unsent
+	s.unsent = spare
+	s.changed.Broadcast()
+	return gathered
+}
+
+// fail ends the connection, and returns the first reason that was given.
+func (s *socket) fail(err error) error {
+	s.mu.Lock()
+	if s.err == nil {
+		s.err = err
+	}
+	err = s.err
+	s.changed.Broadcast()
+	s.mu.Unlock()
+	s.Conn.Close()
+	return err
+}
+
+func (s *socket) abort() { _ = s.fail(net.ErrClosed) }
+
+// Close sends what has gathered, if that is quick, and disconnects.
+func (s *socket) Close() error {
+	s.mu.Lock()
+	s.closing = true
+	s.changed.Broadcast()
+	s.mu.Unlock()
+	defer time.AfterFunc(goodbyeTime, s.abort).Stop()
+	s.sender.Wait()
+	s.abort()
+	return nil
+}

@@ -1,0 +1,121 @@
+package amqp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/Azure/go-amqp"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/bridge/amqp/management"
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+// A broker keeps a dead consumer's messages until it notices the death, and gives
+// a new consumer the ones behind them. A source therefore attaches only once its
+// predecessor is known to be gone:
+//
+//   - On RabbitMQ each source holds a lock, an exclusive queue that ends with its
+//     connection. The lock can be free a moment before the messages are back, so
+//     the source then gives the queue's consumer count that moment to reach zero.
+//   - Where it may not declare the lock, it waits for that count to reach zero,
+//     or for RabbitMQ's idle timeout to pass.
+//   - On any other broker it waits out the idle timeout after a loss.
+
+const (
+	// takeoverPatience is how long opening waits before it fails and says why.
+	takeoverPatience = 2 * time.Second
+	lockPrefix       = "wasmrouter.lock."
+)
+
+// locate resolves an address. If that is a queue of RabbitMQ, it also makes sure
+// that it exists, and returns its state.
+func (b *broker) locate(ctx context.Context, c *connection, given message.Address) (address message.Address, state management.State, err error) {
+	if address, err = c.resolve(given); err != nil || !c.rabbit || address.Kind != message.Queue {
+		return address, state, err
+	}
+	state, err = management.Inspect(ctx, c.Conn, address.Name)
+	if status, ok := errors.AsType[*management.StatusError](err); ok && status.Status == http.StatusNotFound {
+		if !b.endpoint.Create {
+			return address, state, fmt.Errorf("queue %q does not exist: declare it, or set create = true on the broker", address.Name)
+		}
+		state = management.State{Type: "quorum", Arguments: map[string]any{"x-queue-type": "quorum", "x-delivery-limit": int64(-1)}}
+		err = management.Declare(ctx, c.Conn, management.Queue{Name: address.Name, Arguments: state.Arguments})
+	}
+	if err != nil {
+		err = fmt.Errorf("queue %q: %w", address.Name, explain(err))
+	}
+	return address, state, err
+}
+
+// takeOverRabbit returns the queue's state once no predecessor holds messages.
+func (b *broker) takeOverRabbit(ctx context.Context, c *connection, queue string, spec bridge.SourceSpec) (state management.State, err error) {
+	lock := management.Queue{
+		Name: lockPrefix + bridge.KeyOf(queue, cmp.Or(spec.Reader.Name, spec.Reader.Route)).String(), Exclusive: true,
+		Arguments: map[string]any{"x-queue-type": "classic"},
+	}
+	var lockErr error
+	if !poll(ctx, func() bool { lockErr = management.Declare(ctx, c.Conn, lock); return !isLocked(lockErr) }) {
+		return state, errors.New("another connection reads it for this route: waiting for that router to stop, or for RabbitMQ to notice that it is gone")
+	}
+	if lockErr != nil && condition(lockErr) != amqp.ErrCondUnauthorizedAccess && !errors.As(lockErr, new(*management.StatusError)) {
+		return state, lockErr
+	}
+
+	alone := poll(ctx, func() bool {
+		state, err = management.Inspect(ctx, c.Conn, queue)
+		return err != nil || state.Consumers == 0
+	})
+	if alone || lockErr == nil {
+		return state, err
+	}
+	// An earlier process of this router was gone before this one started. RabbitMQ
+	// advertises half its timeout, and may take three of them to act.
+	if wait := time.Until(latest(spec.LostAt, b.created).Add(6 * c.advertisedTimeout())); wait > 0 {
+		return state, fmt.Errorf("it has a consumer that may be this route's own lost connection: waiting up to %v for RabbitMQ to tell. "+
+			"Permission to configure queues named %s* would spare this wait", wait.Round(time.Second), lockPrefix)
+	}
+	return state, nil
+}
+
+func isLocked(err error) bool {
+	status, ok := errors.AsType[*management.StatusError](err)
+	return ok && strings.Contains(status.Reason, "cannot obtain exclusive access")
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// poll reports whether done comes true within takeoverPatience.
+func poll(ctx context.Context, done func() bool) bool {
+	deadline := time.Now().Add(takeoverPatience)
+	for pause := 5 * time.Millisecond; !done(); pause *= 2 {
+		if time.Now().After(deadline) {
+			return false
+		}
+		select {
+		case <-time.After(min(pause, time.Until(deadline))):
+		case <-ctx.Done(): // done then fails with the context's error
+		}
+	}
+	return true
+}
+
+// outwait fails until a broker that offers no lock must have noticed a loss. By
+// the standard, it advertises half its timeout.
+func (b *broker) outwait(c *connection, lostAt time.Time) error {
+	timeout := cmp.Or(2*c.advertisedTimeout(), b.endpoint.SilenceLimit())
+	if wait := time.Until(lostAt.Add(timeout)); wait > 0 {
+		return fmt.Errorf("waiting %v more for the broker to take back what the lost connection held, so that order is kept", wait.Round(time.Second))
+	}
+	return nil
+}
