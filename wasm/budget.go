@@ -54,8 +54,6 @@ func (b *budget) settle(now time.Time) error {
 // sleep charges what was asked for, however late the machine wakes. A sleep
 // that cannot be paid for fails at once.
 func (b *budget) sleep(duration time.Duration) error {
-	// Without a floor, a run of tiny sleeps would take far longer than it pays.
-	duration = max(duration, time.Millisecond)
 	if err := b.settle(time.Now()); err != nil {
 		return err
 	}

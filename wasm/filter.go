@@ -11,8 +11,8 @@ import (
 // Filter is a module with its config and limits. It is safe for concurrent use.
 //
 // It has one place for each core. Every place is at all times an instance in
-// idle, a token in vacant, or held by one call. Instances are started only when
-// all that exist are busy.
+// idle, a blank memory in vacant, or held by one call. Instances are started
+// only when all that exist are busy.
 type Filter struct {
 	name   string
 	host   *Host
@@ -22,7 +22,7 @@ type Filter struct {
 	report *reporter
 
 	idle   chan *instance
-	vacant chan struct{}
+	vacant chan *memory
 
 	closing   chan struct{}
 	interrupt func() // closes closing, once
@@ -34,11 +34,11 @@ func newFilter(host *Host, code *module, spec Spec, config []byte) *Filter {
 	f := &Filter{
 		name: spec.Name, host: host, module: code, config: config, limits: spec.Limits,
 		report: newReporter(host.options.Logger.With("filter", spec.Name)),
-		idle:   make(chan *instance, places), vacant: make(chan struct{}, places), closing: make(chan struct{}),
+		idle:   make(chan *instance, places), vacant: make(chan *memory, places), closing: make(chan struct{}),
 	}
 	f.interrupt = sync.OnceFunc(func() { close(f.closing) })
 	for range places {
-		f.vacant <- struct{}{}
+		f.vacant <- new(memory)
 	}
 	return f
 }
@@ -81,14 +81,14 @@ func (f *Filter) acquire() (*instance, error) {
 		return guest, nil
 	case <-f.closing:
 		return nil, ErrClosed
-	case <-f.vacant:
+	case blank := <-f.vacant:
+		guest := newInstance(f, blank)
+		if err := guest.start(); err != nil {
+			f.vacant <- guest.close()
+			return nil, fmt.Errorf("cannot start: %w", err)
+		}
+		return guest, nil
 	}
-	guest, err := startInstance(f)
-	if err != nil {
-		f.vacant <- struct{}{}
-		return nil, fmt.Errorf("cannot start: %w", err)
-	}
-	return guest, nil
 }
 
 func (f *Filter) release(guest *instance) {
@@ -96,8 +96,7 @@ func (f *Filter) release(guest *instance) {
 		f.idle <- guest
 		return
 	}
-	guest.close()
-	f.vacant <- struct{}{}
+	f.vacant <- guest.close()
 }
 
 // Close stops the calls that are running, which fail with [ErrClosed], waits for
@@ -108,8 +107,9 @@ func (f *Filter) Close() {
 		for range cap(f.idle) {
 			select {
 			case guest := <-f.idle:
-				guest.close()
-			case <-f.vacant:
+				guest.close().release()
+			case blank := <-f.vacant:
+				blank.release()
 			}
 		}
 		f.host.forget(f)

@@ -83,12 +83,15 @@ func (h *Host) load(ctx context.Context, spec Spec) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer context.AfterFunc(ctx, filter.interrupt)()
+	detach := context.AfterFunc(ctx, filter.interrupt)
 	first, err := filter.acquire()
 	if err == nil {
 		filter.idle <- first
 	}
-	if err = cmp.Or(ctx.Err(), err); err != nil {
+	if !detach() {
+		err = ctx.Err()
+	}
+	if err != nil {
 		filter.Close()
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"time"
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
@@ -32,7 +33,7 @@ type instance struct {
 	// ctx leads a host function back to this instance.
 	ctx    context.Context
 	module api.Module
-	memory memory
+	memory *memory
 
 	reserveExport, filterExport api.Function
 	stackLeft                   api.MutableGlobal
@@ -41,6 +42,7 @@ type instance struct {
 	inbox, inboxSize uint32 // the guest's buffer for what the host sends
 	memoryAtStart    int
 	trapped          bool
+	napped           time.Duration
 	encoded          []byte
 
 	// The rest is about the call that is running.
@@ -54,26 +56,25 @@ type instance struct {
 
 type instanceKey struct{}
 
-func startInstance(owner *Filter) (*instance, error) {
-	in := &instance{owner: owner, limits: owner.limits.forSize(len(owner.config))}
+func newInstance(owner *Filter, blank *memory) *instance {
+	in := &instance{owner: owner, memory: blank, limits: owner.limits.forSize(len(owner.config))}
 	in.ctx = context.WithValue(context.Background(), instanceKey{}, in)
 	in.budget = budget{left: in.limits.StartTimeout, stop: owner.closing}
-	in.memory.limit = in.limits.Memory
-
-	err := in.start()
-	in.console.flush(owner.report)
-	if errors.Is(err, errOutOfTime) {
-		err = fmt.Errorf("took more than %v (start_timeout)", in.limits.StartTimeout)
-	}
-	if err != nil {
-		in.close()
-		return nil, err
-	}
-	in.memoryAtStart = len(in.memory.bytes)
-	return in, nil
+	in.memory.limit, in.memory.refused = in.limits.Memory, false
+	return in
 }
 
 func (in *instance) start() error {
+	err := in.runStart()
+	in.memoryAtStart = len(in.memory.bytes)
+	in.console.flush(in.owner.report)
+	if errors.Is(err, errOutOfTime) {
+		return fmt.Errorf("took more than %v (start_timeout)", in.limits.StartTimeout)
+	}
+	return err
+}
+
+func (in *instance) runStart() error {
 	if err := in.instantiate(); err != nil {
 		return err
 	}
@@ -97,14 +98,17 @@ func (in *instance) instantiate() (err error) {
 	if code.initialMemory > int64(in.limits.Memory) {
 		return in.limits.memoryError()
 	}
-	if err = in.memory.reserve(in.owner.limits.forSize(mostMemory).Memory); err == nil {
+	if in.memory.bytes == nil {
+		err = in.memory.reserve(in.owner.limits.forSize(mostMemory).Memory)
+	}
+	if err == nil {
 		err = in.memory.grow(int(code.initialMemory))
 	}
 	if err != nil {
 		return fmt.Errorf("the system has no memory for it: %w", err)
 	}
 	config := wazero.NewModuleConfig().WithName("").WithStartFunctions()
-	module, err := code.runtime.InstantiateModule(experimental.WithMemoryAllocator(in.ctx, &in.memory), code.compiled, config)
+	module, err := code.runtime.InstantiateModule(experimental.WithMemoryAllocator(in.ctx, in.memory), code.compiled, config)
 	if err != nil {
 		return in.explain(err)
 	}
@@ -204,11 +208,13 @@ func (in *instance) reusable() bool {
 	return !in.trapped && len(in.memory.bytes) <= in.memoryAtStart+keptGrowth
 }
 
-func (in *instance) close() {
+// close returns the memory, blank, for the next instance.
+func (in *instance) close() *memory {
 	if in.module != nil {
 		if err := in.module.Close(in.ctx); err != nil {
 			in.owner.report.log(slog.LevelWarn, "an instance did not close", []byte(err.Error()))
 		}
 	}
-	in.memory.release()
+	in.memory.wipe()
+	return in.memory
 }

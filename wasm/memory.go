@@ -26,9 +26,19 @@ func (m *memory) Reallocate(size uint64) []byte {
 	return m.bytes
 }
 
-// Free implements [experimental.LinearMemory]. The instance releases the memory
-// itself, since wazero does not on every failed start.
+// Free implements [experimental.LinearMemory]. The memory outlives its module.
 func (m *memory) Free() {}
+
+// wipe makes the memory blank. A small one keeps its pages, since getting them
+// from the system again is half the cost of starting an instance.
+func (m *memory) wipe() {
+	const keptSize = 8 << 20
+	if len(m.bytes) > keptSize {
+		m.release()
+	}
+	clear(m.bytes)
+	m.bytes = m.bytes[:0]
+}
 
 // view returns the guest's own bytes, which are valid until the guest next runs.
 func (m *memory) view(address, size uint32) ([]byte, error) {

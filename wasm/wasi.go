@@ -64,14 +64,18 @@ func (in *instance) emptySizes(stack []uint64) {
 	stack[0] = wasiSuccess
 }
 
+// longestNap is the longest sleep that only moves the guest's monotonic clock on.
+// Go's runtime takes two as it dies, which would double the cost of a panic.
+const longestNap = time.Millisecond
+
 var monotonicOrigin = time.Now()
 
-func readClock(id uint32) uint64 {
+func (in *instance) readClock(id uint32) uint64 {
 	const realtime = 0
 	if id == realtime {
 		return uint64(time.Now().UnixNano())
 	}
-	return uint64(time.Since(monotonicOrigin)) + 1 // Go's runtime refuses a clock at zero
+	return uint64(time.Since(monotonicOrigin)+in.napped) + 1 // Go's runtime refuses a clock at zero
 }
 
 func (in *instance) clockResolution(stack []uint64) {
@@ -80,7 +84,7 @@ func (in *instance) clockResolution(stack []uint64) {
 }
 
 func (in *instance) clockTime(stack []uint64) {
-	binary.LittleEndian.PutUint64(in.view(stack[2], 8), readClock(uint32(stack[0])))
+	binary.LittleEndian.PutUint64(in.view(stack[2], 8), in.readClock(uint32(stack[0])))
 	stack[0] = wasiSuccess
 }
 
@@ -129,10 +133,12 @@ func (in *instance) poll(stack []uint64) {
 	}
 	userdata, timeout := binary.LittleEndian.Uint64(subscription), binary.LittleEndian.Uint64(subscription[24:])
 	if subscription[40]&flagAbsolute != 0 {
-		timeout -= min(timeout, readClock(binary.LittleEndian.Uint32(subscription[16:])))
+		timeout -= min(timeout, in.readClock(binary.LittleEndian.Uint32(subscription[16:])))
 	}
-	if timeout > 0 {
-		in.stopOn(in.budget.sleep(time.Duration(min(timeout, math.MaxInt64))))
+	if duration := time.Duration(min(timeout, math.MaxInt64)); duration <= longestNap {
+		in.napped += duration
+	} else {
+		in.stopOn(in.budget.sleep(duration))
 	}
 	event := in.view(stack[1], eventSize)
 	clear(event)

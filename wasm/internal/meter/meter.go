@@ -73,7 +73,7 @@ type section struct {
 	name   string
 	item   func(*rewriter, *reader, *writer)
 	single bool
-	// extend appends the meter's own items, and says how many.
+	// extend appends further items, and says how many.
 	extend func(*rewriter, *writer) uint32
 }
 
@@ -90,7 +90,7 @@ var sections = []section{
 	{id: 9, name: "element", item: (*rewriter).element},
 	{id: 12, name: "data count", item: (*rewriter).dataCount, single: true},
 	{id: 10, name: "code", item: (*rewriter).code},
-	{id: 11, name: "data", item: (*rewriter).data},
+	{id: 11, name: "data", item: (*rewriter).data, extend: (*rewriter).addSegments},
 }
 
 // Rewrite adds metering to a module, or says why it cannot.
@@ -150,18 +150,21 @@ func (s section) rewrite(state *rewriter, content []byte) ([]byte, error) {
 		s.item(state, &in, &items)
 		return items, in.finish()
 	}
-	var count uint32
+	var count, written uint32
 	if content != nil {
 		count = in.count()
 	}
 	for i := uint32(0); i < count && in.err == nil; i++ {
-		s.item(state, &in, &items)
+		before := len(items)
+		if s.item(state, &in, &items); len(items) > before {
+			written++
+		}
 	}
 	if s.extend != nil {
-		count += s.extend(state, &items)
+		written += s.extend(state, &items)
 	}
 	var out writer
-	out.unsigned(count)
+	out.unsigned(written)
 	out.bytes(items...)
 	return out, in.finish()
 }

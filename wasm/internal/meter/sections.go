@@ -24,6 +24,8 @@ type rewriter struct {
 	tableEntries   uint64
 	bodies         int
 	totalLocals    uint64
+	segments       []segment
+	namesSegments  bool // whether code may name a segment by its index
 }
 
 func (s *rewriter) typeCount() uint32      { return uint32(len(s.typeParams)) }
@@ -176,21 +178,6 @@ func (s *rewriter) element(in *reader, out *writer) {
 	for i := uint32(0); i < count && in.err == nil; i++ {
 		item(in, out)
 	}
-}
-
-func (s *rewriter) dataCount(in *reader, out *writer) { out.unsigned(in.unsigned()) }
-
-func (s *rewriter) data(in *reader, out *writer) {
-	const passive, namesMemory = 1, 2
-	kind := in.below(3, "segment kind")
-	out.unsigned(kind)
-	if kind == namesMemory {
-		copyMemoryIndex(in, out)
-	}
-	if kind != passive {
-		s.constantExpression(in, out)
-	}
-	out.sized(in.sized())
 }
 
 func (s *rewriter) constantExpression(in *reader, out *writer) {

@@ -1,0 +1,30 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/wasmrouter/wasmrouter/wasm/sdk"
+)
+
+func TestRedact(t *testing.T) {
+	const body = `{"ssn":"1","cards":[{"n":"2"},{"n":"3","x":4}]}`
+	for option, want := range map[string]string{
+		``:                 `{"ssn":"[redacted]","cards":[{"n":"[redacted]"},{"n":"[redacted]","x":4}]}`,
+		`, "with": null`:   `{"ssn":null,"cards":[{"n":null},{"n":null,"x":4}]}`,
+		`, "remove": true`: `{"cards":[{},{"x":4}]}`,
+	} {
+		filter, err := sdk.Start(`{"paths": ["ssn", "cards.*.n", "absent"]` + option + `}`)
+		if err != nil {
+			t.Fatal(err)
+		}
+		m := sdk.NewMessage(body)
+		if err := filter(m); err != nil || string(m.Body()) != want {
+			t.Errorf("got %s and error %v, want %s", m.Body(), err, want)
+		}
+		jmsMap := sdk.NewMessage(`{"map":{"ssn":"1"}}`)
+		jmsMap.SetKind(sdk.KindMap)
+		if filter(sdk.NewMessage(`ssn=1`)) == nil || filter(jmsMap) == nil {
+			t.Error("a body that is not JSON passed unread")
+		}
+	}
+}

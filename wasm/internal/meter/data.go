@@ -1,0 +1,90 @@
+package meter
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+const (
+	maxSegments = 100_000
+	// widestGap is the most zeros that are written out to join two segments.
+	widestGap = 256
+
+	segmentActive, segmentPassive, segmentNamesMemory = 0, 1, 2
+)
+
+type segment struct {
+	passive bool
+	address int64
+	content []byte
+}
+
+func (s segment) end() int64 { return s.address + int64(len(s.content)) }
+
+func (s *rewriter) dataCount(in *reader, out *writer) {
+	s.namesSegments = true
+	out.unsigned(in.unsigned())
+}
+
+// data only collects a segment. [rewriter.addSegments] writes them all.
+func (s *rewriter) data(in *reader, _ *writer) {
+	kind := in.below(3, "segment kind")
+	next := segment{passive: kind == segmentPassive}
+	if kind == segmentNamesMemory {
+		in.below(1, "memory")
+	}
+	if !next.passive {
+		opcode, address, end := in.byte(), in.signed(32), in.byte()
+		if opcode != opI32Const || end != opEnd {
+			in.fail("a segment's address is not a plain i32")
+		}
+		next.address = address & math.MaxUint32
+	}
+	next.content = in.sized()
+	if s.segments = append(s.segments, next); len(s.segments) > maxSegments {
+		in.fail("it has more than %d segments", maxSegments)
+	}
+}
+
+func (s *rewriter) addSegments(out *writer) uint32 {
+	segments := s.segments
+	if !s.namesSegments {
+		segments = join(segments)
+	}
+	for _, segment := range segments {
+		if segment.passive {
+			out.unsigned(segmentPassive)
+		} else {
+			out.unsigned(segmentActive)
+			out.constant(int64(int32(segment.address)))
+			out.bytes(opEnd)
+		}
+		out.sized(segment.content)
+	}
+	return uint32(len(segments))
+}
+
+// join makes neighbouring segments one, unless their order matters. Go's linker
+// cuts its data into tens of thousands, at every run of zeros, and the runtime's
+// cost for each would be most of starting an instance.
+func join(segments []segment) []segment {
+	var joined []segment
+	for _, next := range slices.SortedFunc(slices.Values(segments), func(a, b segment) int { return cmp.Compare(a.address, b.address) }) {
+		gap := int64(math.MaxInt64)
+		if len(joined) > 0 {
+			gap = next.address - joined[len(joined)-1].end()
+		}
+		switch {
+		case next.passive || gap < 0:
+			return segments
+		case gap > widestGap:
+			next.content = slices.Clip(next.content) // so that appending leaves the original alone
+			joined = append(joined, next)
+		default:
+			last := &joined[len(joined)-1]
+			last.content = append(append(last.content, make([]byte, gap)...), next.content...)
+		}
+	}
+	return joined
+}

@@ -1,0 +1,139 @@
+package wasm_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/wasmrouter/wasmrouter/message"
+	"github.com/wasmrouter/wasmrouter/wasm"
+)
+
+func withSection(id byte, content string) []byte {
+	return guest{sections: map[byte]string{id: content}}.assemble()
+}
+
+var badModules = map[string]struct {
+	module []byte
+	cause  string
+}{
+	"empty":          {nil, "does not start like a WebAssembly"},
+	"cut_short":      {guest{}.assemble()[:40], "cut short"},
+	"ill_typed":      {guest{filter: const32(0)}.assemble(), "cannot use i32"},
+	"no_exports":     {withSection(7, vector()), "does not export router_v1_filter"},
+	"a_program":      {withSection(7, vector(sized("_start")+"\x00\x00")), "-buildmode=c-shared"},
+	"wrong_export":   {withSection(7, vector(sized("router_v1_filter")+"\x00\x00")), "must be (i32) -> (i64)"},
+	"unknown_import": {guest{imports: []string{importing("env", "system", 0)}}.assemble(), `imports "system" from "env"`},
+	"wrong_import":   {guest{imports: []string{importing("router_v1", "log", 0)}}.assemble(), "signature mismatch"},
+	"meter_import":   {guest{imports: []string{importing("router_meter", "refuel", 0)}}.assemble(), "does not provide"},
+	"meter_global":   {guest{filter: const32(1) + "\x24\x00"}.assemble(), "global 0 is out of range"},
+	"meter_local":    {guest{filter: const32(1) + "\x21\x01"}.assemble(), "local 1 is out of range"},
+	"tail_call":      {guest{filter: "\x12\x02"}.assemble(), "instruction 0x12 is not supported"},
+	"atomics":        {guest{filter: "\xfe\x03\x00"}.assemble(), "instruction 0xfe is not supported"},
+	"table_grow":     {guest{filter: "\xfc\x0f\x00"}.assemble(), "instruction 0xfc 15 is not supported"},
+	"exceptions":     {withSection(13, vector()), "section 13 is not supported"},
+	"shared_memory":  {withSection(5, vector("\x03\x01\x01")), "shared"},
+	"huge_table":     {withSection(4, vector("\x70\x00"+number(1<<27))), "tables have more than"},
+	"huge_count":     {withSection(11, number(1<<31)), "cut short"},
+	"huge_locals":    {withSection(10, vector(sized(vector(number(1<<31)+i64)+end))), "too many locals"},
+}
+
+func TestBadModuleIsRefused(t *testing.T) {
+	for name, bad := range badModules {
+		t.Run(name, func(t *testing.T) { wantLoadError(t, wasm.Spec{Module: bad.module}, bad.cause) })
+	}
+}
+
+func TestBadSpecIsRefused(t *testing.T) {
+	module := probeModule(t)
+	wantLoadError(t, wasm.Spec{Module: module, Config: []byte(`[]`)}, "must be a JSON object")
+	wantLoadError(t, wasm.Spec{Module: module, Config: []byte(`{"at_stat":""}`)}, `config: unknown field "at_stat"`)
+	wantLoadError(t, wasm.Spec{Module: module, Config: []byte(`{"at_start":1}`)}, `"at_start" has a JSON number where a string belongs`)
+	wantLoadError(t, wasm.Spec{Module: module, Limits: wasm.Limits{Parts: -1}}, "negative")
+}
+
+func TestOverlappingDataKeepsItsOrder(t *testing.T) {
+	reply := emitting(record(1, "old"))
+	segment := func(address int32, content string) string { return "\x00" + const32(address) + end + sized(content) }
+	module := guest{filter: const64(9000<<32 | int64(len(reply))), sections: map[byte]string{
+		11: vector(segment(9006, "xx"), segment(9000, string(reply)), segment(9005, "n")),
+	}}
+	wantEqual(t, applyOne(t, load(t, wasm.Spec{Module: module.assemble()}), &message.Message{}).ID, "nld")
+}
+
+func TestCancelledLoadStops(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	_, err := host.Load(ctx, wasm.Spec{Module: guest{start: loop + again + end}.assemble(), Limits: wasm.Limits{StartTimeout: time.Hour}})
+	if !errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("got error %v", err)
+	}
+}
+
+func TestFilterOutlivesItsContextAndItsTwin(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	own := wasm.NewHost(ctx, wasm.HostOptions{})
+	spec := wasm.Spec{Module: guest{}.assemble()}
+	first, firstErr := own.Load(ctx, spec)
+	second, secondErr := own.Load(ctx, spec)
+	wantEqual(t, errors.Join(firstErr, secondErr), nil)
+	cancel()
+	first.Close()
+	applyOne(t, second, &message.Message{})
+
+	own.Close()
+	_, applyErr := second.Apply(&message.Message{}, nil)
+	_, loadErr := own.Load(t.Context(), spec)
+	if !errors.Is(applyErr, wasm.ErrClosed) || !errors.Is(loadErr, wasm.ErrClosed) {
+		t.Fatalf("a closed host gives errors %v and %v", applyErr, loadErr)
+	}
+}
+
+func TestCache(t *testing.T) {
+	warns := func(dir string) bool {
+		var logged strings.Builder
+		own := wasm.NewHost(t.Context(), wasm.HostOptions{CacheDir: dir, Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+		defer own.Close()
+		filter, err := own.Load(t.Context(), wasm.Spec{Module: guest{}.assemble()})
+		wantEqual(t, err, nil)
+		applyOne(t, filter, &message.Message{})
+		return strings.Contains(logged.String(), "unusable")
+	}
+	dir := t.TempDir()
+	if cold, warm := warns(dir), warns(dir); cold || warm {
+		t.Error("a good cache is called unusable")
+	}
+	entries, _ := filepath.Glob(filepath.Join(dir, "*", "*"))
+	wantEqual(t, len(entries), 1)
+	wantEqual(t, os.WriteFile(entries[0], []byte("damaged"), 0o600), nil)
+	if !warns(dir) || !warns(entries[0]) {
+		t.Error("no warning of a damaged cache, or of a file in its place")
+	}
+}
+
+// FuzzModule holds that any bytes are refused or run to an end: no crash, no hang.
+func FuzzModule(f *testing.F) {
+	f.Add(echo.assemble())
+	for _, hostile := range hostileGuests {
+		f.Add(hostile.assemble())
+	}
+	for _, bad := range badModules {
+		f.Add(bad.module)
+	}
+	limits := wasm.Limits{Timeout: time.Millisecond, StartTimeout: time.Millisecond, Memory: 32 << 20}
+	f.Fuzz(func(t *testing.T, module []byte) {
+		filter, err := host.Load(t.Context(), wasm.Spec{Module: module, Limits: limits})
+		if err == nil {
+			_, err = filter.Apply(fullMessage(""), nil)
+			filter.Close()
+		}
+		if err != nil && strings.Contains(err.Error(), "runtime error") {
+			t.Fatalf("the host panicked: %v", err)
+		}
+	})
+}
