@@ -32,7 +32,7 @@ const secretName = `(?i)\b\w*(?:pass|pas+w|pwd|secret|token|authorization|api.?k
 
 var (
 	// secretSetting matches up to the start of a secret's value.
-	secretSetting = regexp.MustCompile(secretName + `\s*[=:]\s*|^\s*` + secretName + `\s+`)
+	secretSetting = regexp.MustCompile(secretName + `\s*[=:]\s*|^\s*` + secretName + `\s+(?:[=:]\s*)?`)
 	// secretGoesOn matches a line whose secret is on the lines after it.
 	secretGoesOn = regexp.MustCompile(secretName + `\s*[=:]\s*(?:<<.*|[^"]*|[^"]*"[^"]*)$`)
 	// reference matches a value that only says where the secret is.

@@ -2,12 +2,18 @@ package router
 
 import (
 	"log/slog"
+	"slices"
+	"strings"
 	"sync"
 	"time"
+	"unicode"
 )
 
 // quietPeriod is how long the same kind of warning is not repeated.
 const quietPeriod = 30 * time.Second
+
+// mostExplanations is how many kinds of reason one outage may log out of turn.
+const mostExplanations = 8
 
 // throttle logs one kind of warning without flooding: the first at once, and
 // then one in each quiet period, with a count of those left out.
@@ -41,9 +47,9 @@ type connection struct {
 	warnings throttle
 	// announce says that the log's last word is not that the connection is up.
 	announce bool
-	// explained says that the log has a reason why connecting fails, which is
-	// worth more than the reason why the connection was lost.
-	explained bool
+	// explained has the kinds of reason that the log has given in this outage. A
+	// new kind is logged at once: the broker is back, say, but a queue is missing.
+	explained []string
 }
 
 func newConnection(logger *slog.Logger) *connection {
@@ -56,7 +62,7 @@ func (c *connection) up() {
 	c.status = ConnectionStatus{Connected: true, Since: time.Now()}
 	if c.announce {
 		c.logger.Info("connected")
-		c.announce, c.explained = false, false
+		c.announce, c.explained = false, nil
 	}
 }
 
@@ -69,11 +75,13 @@ func (c *connection) down(reason error) {
 		return
 	}
 	c.status.Reason = reason.Error()
-	if !c.explained {
-		c.warnings.quietUntil = time.Time{}
+	// Ports and durations differ from one attempt to the next.
+	kind := strings.Join(strings.FieldsFunc(c.status.Reason, unicode.IsDigit), "")
+	if len(c.explained) < mostExplanations && !slices.Contains(c.explained, kind) {
+		c.explained, c.warnings.quietUntil = append(c.explained, kind), time.Time{}
 	}
 	c.warnings.warn(c.logger, "cannot connect; trying again", "reason", reason)
-	c.announce, c.explained = true, true
+	c.announce = true
 }
 
 // idle records why no connection is being attempted.

@@ -1,0 +1,28 @@
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
+
+# The race detector needs cgo, and so a C compiler.
+RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+
+.PHONY: build test lint brokers bench
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/router ./cmd/router
+
+test: brokers
+	go test $(RACE) -timeout 18m ./...
+
+brokers:
+	scripts/install-brokers
+
+lint: $(GOLANGCI_LINT)
+	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "Run gofmt on: $$unformatted"; exit 1; }
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+
+$(GOLANGCI_LINT):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	mv bin/golangci-lint $@
+
+bench: build
+	go run ./bench -router bin/router

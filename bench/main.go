@@ -1,0 +1,56 @@
+// Command bench drains a backlog through the router and through a bare relay,
+// in turns, and prints what each achieved.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+
+	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	run := compare
+	if len(os.Args) > 1 && os.Args[1] == relayCommand {
+		run = func(ctx context.Context) error { return relay(ctx, os.Args[2], os.Args[3], os.Args[4]) }
+	}
+	if err := run(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func compare(ctx context.Context) error {
+	var load workload
+	routerPath := flag.String("router", "bin/router", "the router's binary")
+	runs := flag.Int("runs", 5, "runs of each contender; the table has the medians")
+	flag.IntVar(&load.messages, "messages", 200_000, "the backlog")
+	flag.IntVar(&load.size, "size", 1024, "bytes in each body")
+	flag.IntVar(&load.units, "units", 1000, "units that the messages are dealt out to")
+	flag.Parse()
+
+	broker, err := testbroker.NATSLimits.Launch()
+	if err != nil {
+		return err
+	}
+	defer broker.Close()
+
+	contenders := []contender{relayContender(), routerContender(*routerPath)}
+	results := make([][]measurement, len(contenders))
+	for run := range *runs {
+		for i, contender := range contenders {
+			measured, err := measure(ctx, broker, contender, load)
+			if err != nil {
+				return fmt.Errorf("%s, run %d: %w", contender.name, run+1, err)
+			}
+			results[i] = append(results[i], measured)
+		}
+	}
+	fmt.Printf("JetStream to JetStream: %d messages of %d bytes in %d units, medians of %d runs\n\n", load.messages, load.size, load.units, *runs)
+	return printTable(os.Stdout, contenders, results)
+}

@@ -1,0 +1,69 @@
+package app
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/bridge/dial"
+	"github.com/wasmrouter/wasmrouter/config"
+	"github.com/wasmrouter/wasmrouter/internal/embedded"
+)
+
+// brokerSet has a bridge for each broker of a config, and the servers behind
+// those that the router serves itself.
+type brokerSet struct {
+	bridges map[string]bridge.Broker
+	servers []*embedded.Server
+}
+
+func startBrokers(loaded *config.Config, logger *slog.Logger) (*brokerSet, error) {
+	set := &brokerSet{bridges: map[string]bridge.Broker{}}
+	for _, broker := range loaded.Brokers {
+		if err := set.add(broker, loaded.MaxMessageSize, logger.With("broker", broker.Name)); err != nil {
+			return nil, errors.Join(fmt.Errorf("broker %q: %w", broker.Name, err), set.close())
+		}
+	}
+	return set, nil
+}
+
+func (s *brokerSet) add(broker *config.Broker, maxMessageSize int, logger *slog.Logger) (err error) {
+	endpoint := Endpoint(broker)
+	if broker.Listen {
+		server, err := embedded.Start(embedded.Options{
+			Listen: broker.URL, Dir: broker.Dir, Username: broker.Username, Password: broker.Password,
+			MaxMessageSize: maxMessageSize, Logger: logger,
+		})
+		if err != nil {
+			return err
+		}
+		s.servers = append(s.servers, server)
+		endpoint.URL = server.URL()
+		logger.Info("serving NATS", "url", endpoint.URL, "dir", broker.Dir)
+	}
+	s.bridges[broker.Name], err = dial.Broker(endpoint)
+	return err
+}
+
+// Endpoint is how a bridge reaches a broker of the config.
+func Endpoint(broker *config.Broker) bridge.Endpoint {
+	endpoint := bridge.Endpoint{
+		URL: broker.URL, Username: broker.Username, Password: bridge.Secret(broker.Password),
+		Timeout: broker.Timeout, Create: broker.Create,
+	}
+	for _, stream := range broker.Streams {
+		endpoint.Streams = append(endpoint.Streams, bridge.Stream(stream))
+	}
+	return endpoint
+}
+
+func (s *brokerSet) close() (err error) {
+	for _, server := range s.servers {
+		err = errors.Join(err, server.Close())
+	}
+	return err
+}
+
+// Broker is the bridge to the named broker of a started app.
+func (a *App) Broker(name string) bridge.Broker { return a.brokers.bridges[name] }

@@ -1,0 +1,68 @@
+// Package cli is the router's command line.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// Main runs the command that os.Args name, and returns the exit code.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // so that a second signal ends the drain
+
+	if err := newRoot().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "router:", err)
+		return 1
+	}
+	return 0
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "router",
+		Short:         "Move messages between AMQP 1.0, STOMP and NATS brokers, in order and without loss",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(usageError)
+	root.AddCommand(demoCommand(), initCommand(), checkCommand(), runCommand())
+	return root
+}
+
+func usageError(command *cobra.Command, err error) error {
+	return fmt.Errorf("%w\nUsage: %s", err, command.UseLine())
+}
+
+// arguments accepts from least to most arguments.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(command *cobra.Command, given []string) error {
+		switch {
+		case len(given) < least:
+			return usageError(command, fmt.Errorf("%s needs more arguments", command.Name()))
+		case len(given) > most:
+			return usageError(command, fmt.Errorf("%s has too many arguments", command.Name()))
+		}
+		return nil
+	}
+}
+
+// warningLogger is for commands whose own output says what went well.
+func warningLogger(command *cobra.Command) *slog.Logger {
+	return slog.New(slog.NewTextHandler(command.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+}
+
+// plural is a count with its noun, which takes an s.
+func plural[Count int | int64](count Count, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}

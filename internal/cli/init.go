@@ -1,0 +1,60 @@
+package cli
+
+import (
+	_ "embed"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wasmrouter/wasmrouter/filters"
+)
+
+//go:embed starter/router.hcl
+var starterConfig string
+
+const (
+	starterConfigFile = "router.hcl"
+	starterFilterDir  = "filter"
+	starterFilter     = "redact"
+)
+
+func initCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init [DIR]",
+		Short: "Write the demo's config and filter into a folder, to edit and run",
+		Args:  arguments(0, 1),
+		RunE: func(command *cobra.Command, args []string) error {
+			dir := "."
+			if len(args) == 1 {
+				dir = args[0]
+			}
+			configFile, err := writeStarter(dir, starterConfig)
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprintf(command.OutOrStdout(), "Wrote %s, and a filter with its source in %s.\nStart it with: router run %[1]s\n",
+				configFile, filepath.Join(dir, starterFilterDir))
+			return err
+		},
+	}
+}
+
+// writeStarter writes a config with the starter filter beside it, and overwrites nothing.
+func writeStarter(dir, config string) (configFile string, err error) {
+	configFile, filterDir := filepath.Join(dir, starterConfigFile), filepath.Join(dir, starterFilterDir)
+	for _, path := range []string{configFile, filterDir} {
+		if _, err := os.Lstat(path); err == nil {
+			return "", fmt.Errorf("%s is there already; move it, or name another folder", path)
+		}
+	}
+	if err := filters.WriteSource(starterFilter, filterDir); err != nil {
+		return "", err
+	}
+	module, _ := filters.Builtin(starterFilter) // its source was there
+	if err := os.WriteFile(filepath.Join(filterDir, "filter.wasm"), module, 0o666); err != nil {
+		return "", err
+	}
+	return configFile, os.WriteFile(configFile, []byte(config), 0o666)
+}

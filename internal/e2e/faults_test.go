@@ -1,0 +1,120 @@
+package e2e
+
+import (
+	"fmt"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+)
+
+// linkDelay paces a route, so that a fault finds it in the middle of its backlog.
+const linkDelay = 5 * time.Millisecond
+
+func slowed(t *testing.T, queue *testbroker.Queue) *testbroker.Queue {
+	proxied, proxy := queue.Proxied(t)
+	proxy.SetLatency(linkDelay)
+	return proxied
+}
+
+func withWindow(config string, window int) string {
+	return regexp.MustCompile(`from "from" \{ (.*) \}`).ReplaceAllString(config, fmt.Sprintf("from \"from\" {\n$1\nwindow = %d\n}", window))
+}
+
+// inject spreads the faults over the first part of the backlog.
+func (a *audit) inject(faults ...func()) {
+	a.t.Helper()
+	for i, fault := range faults {
+		a.await(max(a.count()+1, (i+1)*a.traffic.count/(len(faults)+3)))
+		if a.count() == a.traffic.count {
+			a.t.Fatalf("the backlog was gone before fault %d, so the test shows nothing", i+1)
+		}
+		fault()
+	}
+}
+
+var sourceKinds = append([]testbroker.Kind{testbroker.NATSLimits, testbroker.RabbitAMQPQuorum}, testbroker.Kinds...)
+
+func TestKillLosesAndReordersNothing(t *testing.T) {
+	for _, source := range sourceKinds {
+		t.Run(source.Name, func(t *testing.T) {
+			from, to := source.Shared(t).Queue(t), testbroker.NATSLimits.Shared(t).Queue(t)
+			backlog := traffic{count: 30_000, units: 200}
+			backlog.fill(t, from)
+
+			router := startRouter(t, routeConfig(from, slowed(t, to)))
+			crash := func() { router.kill(); router.start() }
+			audit := backlog.watch(t, to)
+			audit.inject(crash, crash, crash)
+			t.Logf("%d repeats", audit.end())
+		})
+	}
+}
+
+// brokerFaults cut the connections, silence them, and crash the broker. The
+// broker learns that a silent connection is dead only well after the router has.
+func brokerFaults(t *testing.T, proxy *testbroker.Proxy, broker *testbroker.Broker) []func() {
+	silence := func() {
+		proxy.Silence()
+		ending := time.AfterFunc(7*time.Second, proxy.EndSilent)
+		t.Cleanup(func() { ending.Stop() })
+	}
+	restart := func() {
+		broker.Kill()
+		must(t, broker.Start())
+	}
+	return []func(){proxy.Cut, silence, restart}
+}
+
+func TestSourceFaultsLoseAndReorderNothing(t *testing.T) {
+	for _, kind := range sourceKinds {
+		t.Run(kind.Name, func(t *testing.T) {
+			t.Parallel()
+			source := kind.Private(t)
+			queue, to := source.Queue(t), testbroker.NATSLimits.Shared(t).Queue(t)
+			backlog := traffic{count: 12_000, units: 50}
+			backlog.fill(t, queue)
+
+			from, proxy := queue.Proxied(t)
+			startRouter(t, withWindow(routeConfig(from, slowed(t, to)), 500))
+			audit := backlog.watch(t, to)
+			audit.inject(brokerFaults(t, proxy, source)...)
+			t.Logf("%d repeats", audit.end())
+		})
+	}
+}
+
+func TestSinkFaultsLoseAndReorderNothing(t *testing.T) {
+	for _, kind := range testbroker.Kinds {
+		t.Run(kind.Name, func(t *testing.T) {
+			t.Parallel()
+			sink := kind.Private(t)
+			from, queue := testbroker.NATSLimits.Shared(t).Queue(t), sink.Queue(t)
+			backlog := traffic{count: 12_000, units: 50}
+			backlog.fill(t, from)
+
+			to, proxy := queue.Proxied(t)
+			proxy.SetLatency(linkDelay)
+			startRouter(t, withWindow(routeConfig(from, to), 100))
+			audit := backlog.watch(t, queue)
+			audit.inject(brokerFaults(t, proxy, sink)...)
+			t.Logf("%d repeats", audit.end())
+		})
+	}
+}
+
+func TestRouterWaitsForBrokersThatAreDown(t *testing.T) {
+	broker := testbroker.NATS.Private(t)
+	from, to := broker.Queue(t), broker.MissingQueue(testbroker.QueueOptions{})
+	backlog := traffic{count: 100, units: 5}
+	backlog.fill(t, from)
+	broker.Stop()
+
+	router := startRouter(t, routeConfig(from, to))
+	router.awaitLog("cannot connect")
+	must(t, broker.Start())
+	router.awaitLog(to.Name + `\"`)
+	must(t, to.Declare())
+	backlog.watch(t, to).endOnce()
+}

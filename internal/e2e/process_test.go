@@ -1,0 +1,178 @@
+package e2e
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/wasmrouter/wasmrouter/internal/cli"
+	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+)
+
+// patience bounds every wait. It is long because only a failure uses it up.
+const patience = 3 * time.Minute
+
+// routerVariable makes the test binary be the router, so that the race detector watches it too.
+const routerVariable = "E2E_BE_ROUTER"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(routerVariable) != "" {
+		go func() {
+			_, _ = io.Copy(io.Discard, os.Stdin) // ends when the tests do, however that happens
+			os.Exit(1)
+		}()
+		os.Exit(cli.Main())
+	}
+	os.Exit(m.Run())
+}
+
+// routerProcess is `router run`, which a test can stop and start again.
+type routerProcess struct {
+	t      *testing.T
+	config string
+	log    lockedBuffer
+
+	command *exec.Cmd
+	exited  chan error
+}
+
+// newRouter writes the config into a folder of its own.
+func newRouter(t *testing.T, config string) *routerProcess {
+	t.Helper()
+	r := &routerProcess{t: t, config: filepath.Join(t.TempDir(), "router.hcl")}
+	r.configure(config)
+	t.Cleanup(func() {
+		r.kill()
+		log := r.log.String()
+		if strings.Contains(log, testbroker.Password) || strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic:") {
+			t.Error("the router's log has a password, a data race or a panic")
+		}
+		if t.Failed() {
+			t.Logf("the router's log:\n%s", log)
+		}
+	})
+	return r
+}
+
+func startRouter(t *testing.T, config string) *routerProcess {
+	t.Helper()
+	r := newRouter(t, config)
+	r.start()
+	return r
+}
+
+func (r *routerProcess) configure(config string) {
+	r.t.Helper()
+	must(r.t, os.WriteFile(r.config, []byte(config), 0o600))
+}
+
+func routerCommand(t *testing.T, args ...string) *exec.Cmd {
+	t.Helper()
+	self, err := os.Executable()
+	must(t, err)
+	command := exec.Command(self, args...)
+	command.Env = append(os.Environ(), routerVariable+"=1", "GORACE=atexit_sleep_ms=0")
+	_, err = command.StdinPipe()
+	must(t, err)
+	return command
+}
+
+func (r *routerProcess) start() {
+	r.t.Helper()
+	command, exited := routerCommand(r.t, "run", r.config), make(chan error, 1)
+	command.Stdout, command.Stderr = &r.log, &r.log
+	must(r.t, command.Start())
+	r.command, r.exited = command, exited
+	go func() { exited <- command.Wait() }()
+}
+
+// kill is kill -9.
+func (r *routerProcess) kill() {
+	if r.command != nil {
+		_ = r.command.Process.Kill() // it may have exited
+		<-r.exited
+		r.command = nil
+	}
+}
+
+// stop sends SIGTERM and expects a clean exit.
+func (r *routerProcess) stop() {
+	r.t.Helper()
+	must(r.t, r.command.Process.Signal(syscall.SIGTERM))
+	select {
+	case err := <-r.exited:
+		r.command = nil
+		must(r.t, err)
+	case <-time.After(patience):
+		r.t.Fatal("the router did not stop")
+	}
+}
+
+func (r *routerProcess) awaitLog(text string) {
+	r.t.Helper()
+	eventually(r.t, fmt.Sprintf("the log says %q", text), func() bool { return strings.Contains(r.log.String(), text) })
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+type lockedBuffer struct {
+	mu     sync.Mutex
+	buffer bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(data []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.Write(data)
+}
+
+func (b *lockedBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.buffer.String()
+}
+
+// routeConfig is a route from one queue to another, with more lines in the route's block.
+func routeConfig(from, to *testbroker.Queue, more ...string) string {
+	return brokerBlock("from", from) + brokerBlock("to", to) + fmt.Sprintf(`
+route "test" {
+  from "from" { queue = %q }
+  to "to" { queue = %q }
+  %s
+}
+`, from.Name, to.Name, strings.Join(more, "\n"))
+}
+
+// brokerBlock has a short timeout, so that a silent connection is noticed soon.
+func brokerBlock(name string, queue *testbroker.Queue) string {
+	return fmt.Sprintf(`
+broker %q {
+  url      = %q
+  username = %q
+  password = %q
+  timeout  = "4s"
+}
+`, name, queue.URL, testbroker.Username, testbroker.Password)
+}
