@@ -73,7 +73,7 @@ func (b *broker) connect(ctx context.Context) (*connection, error) {
 			// The rest is the broker's text, which might repeat the password.
 			return nil, fmt.Errorf("%s refused the login of user %q: check the username and password", endpoint.URL.Host, endpoint.Username)
 		}
-		return nil, fmt.Errorf("opening an AMQP 1.0 connection to %s: %w", endpoint.URL.Host, explain(err))
+		return nil, fmt.Errorf("opening an AMQP 1.0 connection to %s%s: %w", endpoint.URL.Host, endpoint.URL.Path, explain(err))
 	}
 	c := &connection{Conn: conn, socket: socket}
 	c.close = sync.OnceFunc(func() {

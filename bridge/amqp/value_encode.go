@@ -107,6 +107,10 @@ func nativeArray(items []message.Value) (any, bool) {
 	case message.TypeDouble:
 		return nativeItems[float64](items)
 	case message.TypeTimestamp:
+		// In an array, go-amqp takes a timestamp through nanoseconds.
+		if slices.ContainsFunc(items, func(v message.Value) bool { return v.Int()*1e6/1e6 != v.Int() }) {
+			return nil, false
+		}
 		return nativeItems[time.Time](items)
 	case message.TypeUUID:
 		return nativeItems[amqp.UUID](items)
