@@ -56,6 +56,9 @@ type kinship int
 
 const (
 	stranger kinship = iota
+	// borrowed is for a reader with no destinations, such as a command that prints.
+	// A work queue has room for one consumer only, so it takes turns with the route.
+	borrowed
 	// renamed could as well be another route of the same config. So it counts only
 	// on a work queue, where two routes cannot read one subject.
 	renamed
@@ -72,6 +75,8 @@ func (id identity) kinshipTo(other identity, workQueue bool) kinship {
 	switch {
 	case id.route != other.route && sameOwner && sameDestinations && workQueue:
 		return renamed
+	case id.route != other.route && workQueue && (len(id.destinations) == 0 || len(other.destinations) == 0):
+		return borrowed
 	case id.route != other.route:
 		return stranger
 	case sameDestinations:
@@ -121,7 +126,7 @@ func (q *queue) chooseConsumer(ctx context.Context, reader bridge.Reader) (strin
 		switch kin := kinshipOf(info); {
 		case kin != stranger && !q.isBeingRead(ctx, info):
 			return info.Name, info, nil
-		case kin >= edited:
+		case kin >= edited, kin != stranger && workQueue:
 			return "", nil, errBeingRead(info)
 		}
 	}
