@@ -94,7 +94,7 @@ func randomValue(random *rand.Rand, typ message.Type, depth int) message.Value {
 
 func TestEveryValueRoundTrips(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for round := 0; round < 1000 && !t.Failed(); round++ {
+	for round := 0; round < 5000 && !t.Failed(); round++ {
 		value := randomValue(random, message.Type(round)%(message.TypeMap+1), 0)
 		holder := message.Properties{{Name: "x-value", Value: value}}
 		roundTrip(t, value.Type().String(), &message.Message{

@@ -203,9 +203,10 @@ func (e *encoder) encodeBody(m *message.Message) message.BodyKind {
 	case m.Kind == message.Unstated && m.ContentType != objectContentType:
 		return message.Unstated
 	case m.Kind == message.Object && m.ContentEncoding == "":
-		if m.ContentType == objectContentType {
+		switch m.ContentType {
+		case objectContentType:
 			e.aside().ContentType = m.ContentType
-		} else if m.ContentType == "" {
+		case "":
 			e.properties.ContentType = new(objectContentType)
 		}
 		return message.Object

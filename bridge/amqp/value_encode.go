@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"math"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -85,6 +86,9 @@ func nativeArray(items []message.Value) (any, bool) {
 	if len(items) == 0 {
 		return []string{}, true
 	}
+	if mangledInArray(items) {
+		return nil, false
+	}
 	switch items[0].Type() {
 	case message.TypeBool:
 		return nativeItems[bool](items)
@@ -107,10 +111,6 @@ func nativeArray(items []message.Value) (any, bool) {
 	case message.TypeDouble:
 		return nativeItems[float64](items)
 	case message.TypeTimestamp:
-		// In an array, go-amqp takes a timestamp through nanoseconds.
-		if slices.ContainsFunc(items, func(v message.Value) bool { return v.Int()*1e6/1e6 != v.Int() }) {
-			return nil, false
-		}
 		return nativeItems[time.Time](items)
 	case message.TypeUUID:
 		return nativeItems[amqp.UUID](items)
@@ -124,6 +124,22 @@ func nativeArray(items []message.Value) (any, bool) {
 		return nativeItems[map[any]any](items)
 	default:
 		return nil, false
+	}
+}
+
+// mangledInArray reports whether go-amqp would write other numbers than these.
+func mangledInArray(items []message.Value) bool {
+	lowest, highest := int64(0), int64(0)
+	for _, item := range items {
+		lowest, highest = min(lowest, item.Int()), max(highest, item.Int())
+	}
+	switch items[0].Type() {
+	case message.TypeInt, message.TypeLong: // it picks the one-byte form by the highest alone
+		return lowest < math.MinInt8 && highest <= math.MaxInt8
+	case message.TypeTimestamp: // it goes through nanoseconds
+		return lowest < math.MinInt64/int64(time.Millisecond) || highest > math.MaxInt64/int64(time.Millisecond)
+	default:
+		return false
 	}
 }
 
