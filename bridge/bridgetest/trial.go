@@ -216,7 +216,7 @@ func (t *trial) write(to target) *writer {
 func (t *trial) tryWrite(to target) (*writer, error) {
 	opening, cancel := context.WithCancel(t.ctx)
 	defer cancel()
-	recorder := NewRecorder(window)
+	recorder := NewRecorder(maxUnread)
 	sink, err := to.OpenSink(opening, bridge.SinkSpec{Address: to.address}, recorder)
 	if err != nil {
 		return nil, err
