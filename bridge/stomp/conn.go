@@ -125,7 +125,7 @@ func (c *conn) readFrames() error {
 			return err
 		}
 		if f.command == frame.ERROR {
-			return newBrokerError(f, c.password)
+			return c.causeOf(newBrokerError(f, c.password))
 		}
 		var caller chan struct{}
 		c.mu.Lock()
@@ -143,6 +143,27 @@ func (c *conn) readFrames() error {
 			if err := receive(f); err != nil {
 				return err
 			}
+		}
+	}
+}
+
+// causeOf looks past the bare "Processing error" with which RabbitMQ answers a
+// frame on a channel that has just died. The ERROR that says why comes next.
+func (c *conn) causeOf(first error) error {
+	if c.dialect != rabbitMQ || !brokerSaid(first, "processing error") {
+		return first
+	}
+	defer time.AfterFunc(time.Second+c.roundTrip, func() { c.socket.Close() }).Stop()
+	for {
+		f, err := c.reader.read()
+		if err != nil {
+			return first
+		}
+		if f.command != frame.ERROR {
+			continue
+		}
+		if cause := newBrokerError(f, c.password); !brokerSaid(cause, "processing error") {
+			return cause
 		}
 	}
 }

@@ -3,6 +3,7 @@ package stomp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -54,6 +55,10 @@ func (b *broker) attachFenced(ctx context.Context, spec bridge.SourceSpec) (*con
 }
 
 func explainLock(spec bridge.SourceSpec, err error) error {
+	if errors.Is(err, errClosedByBroker) {
+		// ActiveMQ at times closes before its ERROR is out.
+		return fmt.Errorf("%w; it may have refused the login, or another connection reads %s for this route", err, spec.Address)
+	}
 	if !brokerSaid(err, "already connected", "resource_locked") {
 		return err
 	}

@@ -109,9 +109,10 @@ const directReplyQueue = "amq.rabbitmq.reply-to"
 // subscription waits for all that came before it.
 func declareOnRabbitMQ(ctx context.Context, c *conn, destination string) error {
 	c.queue(aborted(frame.New(frame.SEND, frame.Destination, destination))...)
-	return c.call(ctx,
-		frame.New(frame.SUBSCRIBE, frame.Id, "declared", frame.Destination, "/amq/queue/"+directReplyQueue),
-		frame.New(frame.UNSUBSCRIBE, frame.Id, "declared"))
+	if err := c.call(ctx, frame.New(frame.SUBSCRIBE, frame.Id, "declared", frame.Destination, "/amq/queue/"+directReplyQueue)); err != nil {
+		return err
+	}
+	return c.call(ctx, frame.New(frame.UNSUBSCRIBE, frame.Id, "declared"))
 }
 
 // aborted wraps a SEND so that the broker reads it, and no queue gets it.
