@@ -2,7 +2,9 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 
 # The race detector needs cgo, and so a C compiler.
-RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),yes)
+# Under the race detector, wazero's compiler would take a minute for each Go filter.
+RACE_FLAGS := -race -gcflags='github.com/tetratelabs/wazero/...=-race=false'
 
 .PHONY: build test lint brokers bench
 
@@ -10,7 +12,7 @@ build:
 	CGO_ENABLED=0 go build -trimpath -o bin/router ./cmd/router
 
 test: brokers
-	go test $(RACE) -timeout 18m ./...
+	go test $(if $(RACE),$(RACE_FLAGS)) -timeout 18m ./...
 
 brokers:
 	scripts/install-brokers
