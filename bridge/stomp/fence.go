@@ -25,10 +25,25 @@ func lockName(spec bridge.SourceSpec) string {
 
 // attachFenced returns a connection on which no earlier reader's messages can be passed.
 func (b *broker) attachFenced(ctx context.Context, spec bridge.SourceSpec) (*conn, string, error) {
+	// RabbitMQ frees a lock a moment after it has said goodbye to the holder.
+	for pause := 25 * time.Millisecond; ; pause *= 4 {
+		c, destination, err := b.tryFence(ctx, spec)
+		if pause > time.Second || !brokerSaid(err, "resource_locked") {
+			return c, destination, explainLock(spec, err)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return nil, "", explainLock(spec, err)
+		}
+	}
+}
+
+func (b *broker) tryFence(ctx context.Context, spec bridge.SourceSpec) (*conn, string, error) {
 	options := connectOptions{clientID: lockName(spec), maxBody: spec.MaxMessageSize}
 	c, destination, err := b.attach(ctx, spec.Address, receiving, options)
 	if err != nil {
-		return nil, "", explainLock(spec, err)
+		return nil, "", err
 	}
 	switch c.dialect {
 	case activeMQ:
@@ -41,7 +56,7 @@ func (b *broker) attachFenced(ctx context.Context, spec bridge.SourceSpec) (*con
 		}
 		c.close()
 		if !brokerSaid(err, "access_refused") {
-			return nil, "", explainLock(spec, err)
+			return nil, "", err
 		}
 		if c, err = connect(ctx, b.endpoint, options); err != nil {
 			return nil, "", err

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// lessons are what earlier sends to one address have taught. They outlive a
+// lessons are what earlier connections to one address have taught. They outlive a
 // connection, because a broker refuses a message by ending the connection, and
 // seldom says which message it was. So a doubtful message goes alone, with
 // nothing else in flight: one that is larger than any accepted so far, and as
@@ -26,6 +26,8 @@ type lessons struct {
 
 	batchLimit      int
 	batchLimitUntil time.Time
+
+	widestWindow int
 }
 
 const (
@@ -35,6 +37,16 @@ const (
 	sizeLimitMemory  = time.Minute
 	batchLimitMemory = 10 * time.Minute
 )
+
+// prefetchFor never asks for less than an earlier reader may have returned.
+// ActiveMQ and quorum queues put what a reader returns behind what still waits
+// for redelivery, so a reader that took only a part of that would reorder it.
+func (l *lessons) prefetchFor(window int) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.widestWindow = max(l.widestWindow, window)
+	return l.widestWindow
+}
 
 // advise says whether a frame is to go alone, or why it is not to go at all.
 func (l *lessons) advise(size frameSize) (alone bool, refusal error) {

@@ -58,7 +58,7 @@ func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge
 		ready: make(chan bridge.Delivery, spec.Window), unacked: map[bridge.Tag]unacked{},
 		acked: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
-	if err := s.subscribe(ctx); err != nil {
+	if err := s.subscribe(ctx, b.lessonsFor(spec.Address).prefetchFor(spec.Window)); err != nil {
 		close(s.closing)
 		c.close()
 		return nil, fmt.Errorf("subscribing to %s: %w", spec.Address, err)
@@ -68,13 +68,13 @@ func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge
 
 const activeMQPrefetch = "activemq.prefetchSize"
 
-func (s *source) subscribe(ctx context.Context) error {
+func (s *source) subscribe(ctx context.Context, prefetch int) error {
 	subscribe := frame.New(frame.SUBSCRIBE, frame.Id, "source", frame.Destination, s.destination, frame.Ack, "client-individual")
 	switch s.conn.dialect {
 	case activeMQ:
-		subscribe.Header.Add(activeMQPrefetch, strconv.Itoa(s.spec.Window))
+		subscribe.Header.Add(activeMQPrefetch, strconv.Itoa(prefetch))
 	case rabbitMQ:
-		subscribe.Header.Add("prefetch-count", strconv.Itoa(s.spec.Window))
+		subscribe.Header.Add("prefetch-count", strconv.Itoa(prefetch))
 	case artemis:
 		subscribe.Header.Add("consumer-window-size", strconv.Itoa(min(s.spec.WindowBytes, math.MaxInt32)))
 		if s.destination != s.spec.Address.Name {
@@ -191,6 +191,7 @@ func (s *source) Ack(tags []bridge.Tag) error {
 
 func (s *source) Close(ctx context.Context) error {
 	close(s.closing)
+	// No UNSUBSCRIBE: after one, a quorum queue gives the next reader newer messages first.
 	return s.conn.disconnect(ctx)
 }
 
