@@ -23,6 +23,10 @@ type Endpoint struct {
 	// Zero means [DefaultTimeout].
 	Timeout time.Duration
 
+	// DuplicateWindow, if set, says that an AMQP broker drops a message whose ID
+	// for duplicate detection it has seen within this time.
+	DuplicateWindow time.Duration
+
 	// Create declares a missing queue or stream, durable, instead of failing.
 	Create bool
 	// Streams say how Create declares JetStream streams. A subject that none of

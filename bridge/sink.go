@@ -27,6 +27,9 @@ type Sink interface {
 // SinkSpec says where to send.
 type SinkSpec struct {
 	Address message.Address
+	// Sender, if set, asks for a [Settler]. It is the same whenever this store's
+	// route sends to this destination, and differs for every other.
+	Sender Key
 }
 
 // SinkTraits are facts about an open sink that change what the engine does.

@@ -95,7 +95,7 @@ func (in *intake) run(ctx context.Context, attached *attachment) error {
 				clear(shaped[i])
 				shaped[i] = shaped[i][:0]
 			}
-			if err := in.log.Append(ctx, entries); err != nil {
+			if err := in.log.Append(ctx, entries, func(error) {}); err != nil {
 				return err
 			}
 			for i := range receipts {

@@ -30,7 +30,7 @@ func (l *memoryLog) Queue(destination string) Queue { return l.queues[destinatio
 
 // Append waits for room even though the source has a window of its own, because
 // filters can make much more of a message than the source delivered.
-func (l *memoryLog) Append(ctx context.Context, entries []*Entry) error {
+func (l *memoryLog) Append(ctx context.Context, entries []*Entry, done func(error)) error {
 	for l.isFull() {
 		select {
 		case <-l.freed:
@@ -52,6 +52,7 @@ func (l *memoryLog) Append(ctx context.Context, entries []*Entry) error {
 	for _, queue := range l.queues {
 		queue.ready.raise()
 	}
+	done(nil)
 	return nil
 }
 
@@ -228,6 +229,9 @@ func (q *memoryQueue) setHold(unit *memoryUnit, hold Hold) {
 		q.depth.HeldUnits++
 	}
 }
+
+// Checkpoint is always nil: no doubt outlives the process that has the messages.
+func (q *memoryQueue) Checkpoint() ([]byte, error) { return nil, nil }
 
 func (q *memoryQueue) Depth() Depth {
 	q.log.mu.Lock()

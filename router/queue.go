@@ -17,13 +17,18 @@ type Entry struct {
 	Unit string
 	// Key is the same for every copy of this entry, and differs for every other.
 	Key bridge.Key
+	// Identity, if not zero, is what makes two messages one under exactly-once.
+	Identity bridge.Key
 	// To names the destinations that get the entry.
-	To []string
+	To          []string
+	Reliability Reliability
 
 	Message *message.Message
 	// Original is the message before the filters, if it differs and may be
 	// needed as a dead letter.
 	Original *message.Message
+	// Split says that the filters made other parts of Original too.
+	Split bool
 
 	// Failure says why the message could not be filtered. Message is then the
 	// unfiltered one.
@@ -66,8 +71,13 @@ func (p Position) Compare(other Position) int {
 
 // Log is a route's entries in source order, with a queue for each destination.
 type Log interface {
-	// Append numbers the entries and adds them. It waits while the log is full.
-	Append(ctx context.Context, entries []*Entry) error
+	// Append numbers the entries and adds them, and does not keep the slice. It
+	// waits while the log is full, and is safe for concurrent use.
+	//
+	// Unless it fails, it calls done once, when the source need no longer keep the
+	// entries for the log's sake: later, from another goroutine, or before it
+	// returns. done does not block. An error there means that the log is broken.
+	Append(ctx context.Context, entries []*Entry, done func(error)) error
 	// Queue is the view of the named destination.
 	Queue(destination string) Queue
 
@@ -99,22 +109,34 @@ type Queue interface {
 	ParkedUnits(from string, limit int) ([]ParkedUnit, error)
 
 	// Apply makes a change, all of it or none. It does not keep the slices.
+	// It never waits for room, since finishing entries is what makes room.
 	Apply(change *Change) error
+	// Checkpoint is that of the last change that had one, or nil.
+	Checkpoint() ([]byte, error)
 	Depth() Depth
 }
 
 // Change is what a dispatcher has decided. Its parts apply in the order written.
 type Change struct {
-	// Parked enter the lot, each under its Unit and Position.
+	// Parked enter the lot, each under its Unit and Position. They may come
+	// before or between the entries that their unit has there.
 	Parked []*Entry
 	// Holds set or clear the holds of parked units.
 	Holds []ParkedUnit
 	// Finished leave the lot if they are parked, and the log if not. A unit and
 	// its hold leave the lot with its last entry.
 	Finished []*Entry
+
+	// Checkpoint, if not nil, replaces the queue's. It is the dispatcher's record
+	// of the sends that are in doubt.
+	Checkpoint []byte
+	// Sync makes Apply wait until this change and all before it are on disk.
+	Sync bool
 }
 
-func (c *Change) isEmpty() bool { return len(c.Parked)+len(c.Holds)+len(c.Finished) == 0 }
+func (c *Change) isEmpty() bool {
+	return len(c.Parked)+len(c.Holds)+len(c.Finished) == 0 && c.Checkpoint == nil && !c.Sync
+}
 
 func (c *Change) reset() {
 	clear(c.Parked)

@@ -20,9 +20,7 @@ func TestEveryPairDeliversABacklogWholeOnceAndInOrder(t *testing.T) {
 				router.stop()
 				audit.endOnce()
 				expectEmpty(t, to)
-				if source.Scheme != "nats" { // a work queue has room for the router's consumer only
-					expectEmpty(t, from)
-				}
+				expectEmpty(t, from)
 			})
 		}
 	}

@@ -13,7 +13,7 @@ import (
 // the same reader, so that it goes on where it stopped.
 func SourceSpec(address message.Address) bridge.SourceSpec {
 	return bridge.SourceSpec{
-		Address: address, Reader: bridge.Reader{Route: "drain", Destinations: []string{"drain"}, Owner: "drain"},
+		Address: address, Reader: bridge.Reader{Route: "receive"},
 		Window: window, WindowBytes: 64 << 20, MaxMessageSize: 64 << 20, AllowEmptyBody: true,
 	}
 }
