@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"sync"
+	"time"
 
 	"github.com/go-stomp/stomp/v3/frame"
 
@@ -191,8 +193,21 @@ func (s *source) Ack(tags []bridge.Tag) error {
 
 func (s *source) Close(ctx context.Context) error {
 	close(s.closing)
+	if s.conn.dialect == rabbitMQ && strings.HasPrefix(s.destination, "/amq/queue/") {
+		s.letAcksLand(ctx)
+	}
 	// No UNSUBSCRIBE: after one, a quorum queue gives the next reader newer messages first.
 	return s.conn.disconnect(ctx)
+}
+
+// letAcksLand gives RabbitMQ time to pass the last acks on to a quorum queue. It
+// holds them back while the queue is busy, drops them on closing, and confirms none.
+func (s *source) letAcksLand(ctx context.Context) {
+	if s.conn.call(ctx, frame.New(frame.BEGIN, frame.Transaction, "closing")) == nil {
+		landing, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
+		defer cancel()
+		_ = s.conn.await(landing, nil) // Disconnecting reports any trouble.
+	}
 }
 
 func (s *source) Traits() bridge.SourceTraits {
