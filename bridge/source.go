@@ -14,7 +14,7 @@ import (
 // the broker has not noticed: OpenSource then waits or fails until the broker
 // has taken back what the dead one held. Otherwise newer messages would pass.
 //
-// One goroutine calls Receive, and another may call Ack. Close comes last, once.
+// One goroutine calls Receive, and another may call Ack and Flush. Close comes last, once.
 type Source interface {
 	// Receive waits for a delivery, then appends to batch those that are ready,
 	// up to its capacity. An error other than ctx's means the source is broken,
@@ -26,8 +26,16 @@ type Source interface {
 	// may wait for its ack for ever: the source keeps it alive.
 	Ack(tags []Tag) error
 
-	// Close makes sure that the broker has the acks, as far as ctx allows, and
-	// disconnects. The broker redelivers what was not acknowledged.
+	// Flush returns once the broker has the acks given so far, so that losing the
+	// connection no longer brings those messages back. It waits no longer than the
+	// endpoint's timeout. An error, even ctx's, means the source is broken.
+	//
+	// The broker's answer comes behind what it has already sent. To reach it, the
+	// source may prefetch beyond WindowBytes, up to Window messages.
+	Flush(ctx context.Context) error
+
+	// Close flushes, as far as ctx allows, and disconnects. The broker redelivers
+	// what was not acknowledged.
 	Close(ctx context.Context) error
 
 	Traits() SourceTraits

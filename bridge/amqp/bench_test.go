@@ -8,8 +8,8 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/wasmrouter/wasmrouter/bridge/amqp/management"
-	"github.com/wasmrouter/wasmrouter/bridge/bridgetest"
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -19,7 +19,7 @@ var benchMessage = &message.Message{
 }
 
 func fillBacklog(b *testing.B, queue *testbroker.Queue) {
-	must(b, bridgetest.Fill(b.Context(), New(queue.Endpoint()), queue.Address(), b.N, func(int) *message.Message { return benchMessage }))
+	must(b, transfer.Fill(b.Context(), New(queue.Endpoint()), queue.Address(), b.N, func(int) *message.Message { return benchMessage }))
 }
 
 // benchmark times run on a classic queue, which is empty or holds b.N messages.
@@ -69,7 +69,7 @@ func BenchmarkSink(b *testing.B) {
 func BenchmarkSource(b *testing.B) {
 	benchmark(b, "bridge", true, func(b *testing.B, queue *testbroker.Queue) {
 		taken := 0
-		must(b, bridgetest.Drain(b.Context(), New(queue.Endpoint()), queue.Address(), func(*message.Message) bool {
+		must(b, transfer.Drain(b.Context(), New(queue.Endpoint()), queue.Address(), func(*message.Message) bool {
 			taken++
 			return taken < b.N
 		}))

@@ -8,8 +8,8 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/bridge/amqp/management"
-	"github.com/wasmrouter/wasmrouter/bridge/bridgetest"
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -17,7 +17,7 @@ func withID(number int) *message.Message { return &message.Message{ID: strconv.I
 
 func TestLockAdmitsOneSourceOfARoute(t *testing.T) {
 	ctx, queue := patient(t), testbroker.RabbitAMQP.Shared(t).Queue(t)
-	broker, spec := New(queue.Endpoint()), bridgetest.SourceSpec(queue.Address())
+	broker, spec := New(queue.Endpoint()), transfer.SourceSpec(queue.Address())
 	first := openSource(t, broker, spec)
 	_, err := broker.OpenSource(ctx, spec)
 	mustMention(t, err, "another connection reads it")
@@ -34,9 +34,9 @@ func TestUserWhoMayNotLockWaitsForTheConsumerToGo(t *testing.T) {
 	queue, proxy := testbroker.RabbitAMQP.Shared(t).Queue(t).Proxied(t)
 	endpoint := queue.Endpoint()
 	endpoint.Username = testbroker.RestrictedUsername
-	broker, spec := New(endpoint), bridgetest.SourceSpec(queue.Address())
+	broker, spec := New(endpoint), transfer.SourceSpec(queue.Address())
 	spec.Window = 2
-	must(t, bridgetest.Fill(ctx, broker, queue.Address(), 5, withID))
+	must(t, transfer.Fill(ctx, broker, queue.Address(), 5, withID))
 	receive(t, openSource(t, broker, spec), 2)
 
 	proxy.Silence()
@@ -56,9 +56,9 @@ func TestCreatedQueueNeverDiscards(t *testing.T) {
 	endpoint := queue.Endpoint()
 	endpoint.Create = true
 	broker := New(endpoint)
-	must(t, bridgetest.Fill(ctx, broker, queue.Address(), 10, withID))
+	must(t, transfer.Fill(ctx, broker, queue.Address(), 10, withID))
 	for attach := range 25 {
-		spec := bridgetest.SourceSpec(queue.Address())
+		spec := transfer.SourceSpec(queue.Address())
 		spec.Window = 1 + attach%10
 		source := openSource(t, broker, spec)
 		if first := receive(t, source, 1)[0].Message; first.ID != "0" || int(first.Redeliveries) != attach || source.Traits().LimitsDeliveries {
@@ -66,7 +66,7 @@ func TestCreatedQueueNeverDiscards(t *testing.T) {
 		}
 		must(t, source.Close(ctx))
 	}
-	if !openSource(t, broker, bridgetest.SourceSpec(rabbit.Queue(t).Address())).Traits().LimitsDeliveries {
+	if !openSource(t, broker, transfer.SourceSpec(rabbit.Queue(t).Address())).Traits().LimitsDeliveries {
 		t.Error("a default quorum queue passes for one with no limit")
 	}
 }
@@ -83,14 +83,14 @@ func TestAddresses(t *testing.T) {
 		"exchange cannot be read": unbound,
 		"it is a stream":          stream,
 	} {
-		_, err := broker.OpenSource(ctx, bridgetest.SourceSpec(address))
+		_, err := broker.OpenSource(ctx, transfer.SourceSpec(address))
 		mustMention(t, err, reason)
 	}
-	mustMention(t, bridgetest.Fill(ctx, broker, unbound, 1, withID), "try later")
+	mustMention(t, transfer.Fill(ctx, broker, unbound, 1, withID), "try later")
 
 	raw := message.Address{Name: "/queues/" + queue.Name}
-	must(t, bridgetest.Fill(ctx, broker, raw, 1, withID))
-	_, err := bridgetest.Take(ctx, broker, raw, 1)
+	must(t, transfer.Fill(ctx, broker, raw, 1, withID))
+	_, err := transfer.Take(ctx, broker, raw, 1)
 	must(t, err)
 }
 
@@ -100,7 +100,7 @@ func TestVirtualHost(t *testing.T) {
 		endpoint := queue.Endpoint()
 		endpoint.URL = new(*endpoint.URL)
 		endpoint.URL.Path = path
-		return bridgetest.Fill(patient(t), New(endpoint), queue.Address(), 1, withID)
+		return transfer.Fill(patient(t), New(endpoint), queue.Address(), 1, withID)
 	}
 	must(t, send("//"))
 	mustMention(t, send("/absent"), "absent")
@@ -112,10 +112,10 @@ func TestDeadLetterKeepsItsHistory(t *testing.T) {
 	must(t, management.Declare(ctx, plainConn(t, dead), management.Queue{Name: doomed.Name, Arguments: map[string]any{
 		"x-message-ttl": int64(0), "x-dead-letter-exchange": "", "x-dead-letter-routing-key": dead.Name}}))
 	broker := New(dead.Endpoint())
-	must(t, bridgetest.Fill(ctx, broker, doomed.Address(), 1, withID))
-	letters, err := bridgetest.Take(ctx, broker, dead.Address(), 1)
+	must(t, transfer.Fill(ctx, broker, doomed.Address(), 1, withID))
+	letters, err := transfer.Take(ctx, broker, dead.Address(), 1)
 	must(t, err)
-	must(t, bridgetest.Fill(ctx, broker, onward.Address(), 1, func(int) *message.Message { return letters[0] }))
+	must(t, transfer.Fill(ctx, broker, onward.Address(), 1, func(int) *message.Message { return letters[0] }))
 
 	receiver, err := plainSession(t, onward).NewReceiver(ctx, management.QueueAddress(onward.Name), nil)
 	must(t, err)
@@ -131,10 +131,10 @@ func TestLargeMessagesAfterSmallOnesStayInTheBroker(t *testing.T) {
 	const large, count = 1 << 20, 100
 	ctx, queue := patient(t), testbroker.RabbitAMQP.Shared(t).Queue(t)
 	broker, body := New(queue.Endpoint()), make([]byte, large)
-	must(t, bridgetest.Fill(ctx, broker, queue.Address(), count, func(i int) *message.Message {
+	must(t, transfer.Fill(ctx, broker, queue.Address(), count, func(i int) *message.Message {
 		return &message.Message{Body: body[:min(i, 1)*large]}
 	}))
-	spec := bridgetest.SourceSpec(queue.Address())
+	spec := transfer.SourceSpec(queue.Address())
 	spec.WindowBytes = large
 	opened := openSource(t, broker, spec)
 	s, _ := opened.(*source)

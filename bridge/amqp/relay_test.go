@@ -17,6 +17,7 @@ import (
 	"github.com/wasmrouter/wasmrouter/bridge/amqp/management"
 	"github.com/wasmrouter/wasmrouter/bridge/bridgetest"
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -69,10 +70,10 @@ func TestOtherBrokers(t *testing.T) {
 	other := New(relay(t, queue, "RabbitMQ", "Other MQ", nil))
 	address := message.Address{Name: management.QueueAddress(queue.Name)}
 	sent := &message.Message{Kind: message.Text, Body: []byte("hello")}
-	must(t, bridgetest.Fill(ctx, other, address, 1, func(int) *message.Message { return sent }))
+	must(t, transfer.Fill(ctx, other, address, 1, func(int) *message.Message { return sent }))
 
 	// The broker advertises 30 s, so it may hold a lost connection's messages for 60.
-	spec := bridgetest.SourceSpec(address)
+	spec := transfer.SourceSpec(address)
 	spec.LostAt = time.Now().Add(-45 * time.Second)
 	_, err := other.OpenSource(ctx, spec)
 	mustMention(t, err, "more for the broker to take back")
@@ -82,7 +83,7 @@ func TestOtherBrokers(t *testing.T) {
 	if differences := bridgetest.Differences(sent, receive(t, source, 1)[0].Message); len(differences) > 0 {
 		t.Error(differences)
 	}
-	_, err = other.OpenSink(ctx, bridge.SinkSpec{Address: message.Address{Name: "/queues/absent"}}, bridgetest.NewRecorder(1))
+	_, err = other.OpenSink(ctx, bridge.SinkSpec{Address: message.Address{Name: "/queues/absent"}}, transfer.NewRecorder(1))
 	mustMention(t, err, "attaching to /queues/absent")
 }
 
@@ -90,7 +91,7 @@ func TestMessageOverAnUnadvertisedLimitIsRefused(t *testing.T) {
 	ctx, queue := patient(t), testbroker.RabbitAMQP.Shared(t).QueueWith(t, testbroker.QueueOptions{LimitSize: true})
 	// The attach frame now claims 64 MiB instead of 16.
 	boastful := New(relay(t, queue, "\x80\x00\x00\x00\x00\x01\x00\x00\x00", "\x80\x00\x00\x00\x00\x04\x00\x00\x00", nil))
-	recorder := bridgetest.NewRecorder(1)
+	recorder := transfer.NewRecorder(1)
 	sink, err := boastful.OpenSink(ctx, bridge.SinkSpec{Address: queue.Address()}, recorder)
 	must(t, err)
 	defer sink.Close()
@@ -107,11 +108,11 @@ func TestUnreadableMessageHoldsUpNoOther(t *testing.T) {
 	// go-amqp cannot write a char, so a uint becomes one on the way.
 	producer := New(relay(t, queue, "\x70\x00\x01\xf6\x00", "\x73\x00\x01\xf6\x00", nil))
 	values := []message.Value{message.IntValue(1), message.UIntValue('😀'), message.IntValue(3)}
-	must(t, bridgetest.Fill(ctx, producer, queue.Address(), len(values), func(i int) *message.Message {
+	must(t, transfer.Fill(ctx, producer, queue.Address(), len(values), func(i int) *message.Message {
 		return &message.Message{GroupID: "unit", Properties: message.Properties{{Name: "p", Value: values[i]}}}
 	}))
 
-	consumer, spec := New(queue.Endpoint()), bridgetest.SourceSpec(queue.Address())
+	consumer, spec := New(queue.Endpoint()), transfer.SourceSpec(queue.Address())
 	source := openSource(t, consumer, spec)
 	got := receive(t, source, 3)
 	mustMention(t, got[1].Unreadable, "a char")
@@ -128,7 +129,7 @@ func TestTLS(t *testing.T) {
 	certified.Close()
 	endpoint := relay(t, queue, "", "", &tls.Config{Certificates: certified.TLS.Certificates})
 	send := func() error {
-		return bridgetest.Fill(ctx, New(endpoint), queue.Address(), 1, func(int) *message.Message { return &message.Message{} })
+		return transfer.Fill(ctx, New(endpoint), queue.Address(), 1, func(int) *message.Message { return &message.Message{} })
 	}
 	mustMention(t, send(), "certificate")
 

@@ -22,14 +22,14 @@ type sink struct {
 	encoder  *encoder
 	reporter bridge.Reporter
 
-	unconfirmed chan transfer
+	unconfirmed chan pendingSend
 	// confirmer reports outcomes, in the order of the sends, until the link ends.
 	confirmer sync.WaitGroup
 	ended     chan struct{}
 }
 
-// transfer is a send that awaits its outcome.
-type transfer struct {
+// pendingSend is a send that awaits its outcome.
+type pendingSend struct {
 	ref     uint64
 	size    int
 	receipt amqp.SendReceipt
@@ -45,7 +45,7 @@ func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter br
 		}
 		s := &sink{
 			conn: c, encoder: newEncoder(c.dialect, address), reporter: reporter,
-			unconfirmed: make(chan transfer, maxUnconfirmed), ended: make(chan struct{}),
+			unconfirmed: make(chan pendingSend, maxUnconfirmed), ended: make(chan struct{}),
 		}
 		session, err := c.NewSession(ctx, nil)
 		if err == nil {
@@ -71,7 +71,7 @@ func (s *sink) brokenBy(err error) error {
 
 func (s *sink) Send(ctx context.Context, batch []bridge.Envelope) error {
 	for _, envelope := range batch {
-		sent := transfer{ref: envelope.Ref, size: envelope.Message.Size()}
+		sent := pendingSend{ref: envelope.Ref, size: envelope.Message.Size()}
 		encoded, err := s.encoder.encode(envelope.Message)
 		if err == nil {
 			// Sender.Send would take "released" for success, and wait for each outcome.
@@ -131,13 +131,13 @@ func (s *sink) confirm() error {
 
 // blame refuses the message that made the broker end the link, if that can be
 // told. Otherwise it would be sent again and again.
-func (s *sink) blame(oldest transfer) {
-	suspects := []transfer{oldest}
+func (s *sink) blame(oldest pendingSend) {
+	suspects := []pendingSend{oldest}
 	for len(s.unconfirmed) > 0 {
 		suspects = append(suspects, <-s.unconfirmed)
 	}
 	if cause := condition(oldest.err); cause == amqp.ErrCondMessageSizeExceeded || faultOfMessage(cause) && len(suspects) == 1 {
-		largest := slices.MaxFunc(suspects, func(a, b transfer) int { return a.size - b.size })
+		largest := slices.MaxFunc(suspects, func(a, b pendingSend) int { return a.size - b.size })
 		s.reporter.Report(bridge.Result{Ref: largest.ref, Outcome: bridge.Refused, Reason: explain(oldest.err)})
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"sync"
 	"time"
 
@@ -27,6 +26,8 @@ type source struct {
 	maxSize  int
 	quorum   bool
 	traits   bridge.SourceTraits
+	// unflushed says that there have been acks since the last flush.
+	unflushed bool
 
 	// pump moves messages from go-amqp's queue, which has no bound, into the window.
 	pump sync.WaitGroup
@@ -38,7 +39,9 @@ type source struct {
 	window window
 	// partial is the bytes read since a message last arrived.
 	partial int
-	err     error
+	// flushing says that an answer is awaited, so reading must go on, and no credit be given.
+	flushing bool
+	err      error
 }
 
 func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge.Source, error) {
@@ -110,13 +113,13 @@ func (s *source) update(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change()
-	if s.err != nil {
+	s.notify()
+	if s.err != nil || s.flushing {
 		return
 	}
 	if credit := s.window.grant(); credit > 0 {
-		_ = s.receiver.IssueCredit(uint32(credit)) // fails only while draining, which comes after s.err is set
+		_ = s.receiver.IssueCredit(uint32(credit)) // fails only during a flush
 	}
-	s.notify()
 }
 
 func (s *source) notify() {
@@ -140,7 +143,7 @@ func (s *source) fail(err error) {
 func (s *source) admit(bytes int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.err == nil && s.window.overflowing() {
+	for s.err == nil && !s.flushing && s.window.overflowing() {
 		s.drained.Wait()
 	}
 	if s.partial += bytes; s.partial-oversizeAllowance > s.maxSize {
@@ -207,52 +210,4 @@ func (s *source) Receive(ctx context.Context, batch []bridge.Delivery) ([]bridge
 			return batch, ctx.Err()
 		}
 	}
-}
-
-func (s *source) Ack(tags []bridge.Tag) error {
-	handles := make([]*amqp.Message, 0, len(tags))
-	s.update(func() {
-		for _, tag := range tags {
-			if handle := s.window.release(tag); handle != nil {
-				handles = append(handles, handle)
-			}
-		}
-	})
-	for _, handle := range handles {
-		if err := s.receiver.AcceptMessage(context.Background(), handle); err != nil {
-			return fmt.Errorf("acknowledging to %v: %w", s.address, explain(err))
-		}
-	}
-	return nil
-}
-
-func (s *source) Close(ctx context.Context) error {
-	s.mu.Lock()
-	broken := s.err != nil
-	s.mu.Unlock()
-	s.fail(net.ErrClosed)
-	var err error
-	if !broken {
-		stop := context.AfterFunc(ctx, s.conn.socket.abort)
-		err = explain(s.finishAcks(ctx))
-		stop()
-	}
-	s.conn.close()
-	s.pump.Wait()
-	return err
-}
-
-// finishAcks ends the session, which the broker answers once it has the acks. It
-// does not close the link: on some brokers that deletes a subscription, and a
-// quorum queue would take back the messages without counting them.
-func (s *source) finishAcks(ctx context.Context) error {
-	// RabbitMQ holds acks back while a quorum queue is busy, and drops them when the
-	// session ends. A drain goes through the queue: the first finds it done with
-	// what kept it busy, and the second follows the acks that this set free.
-	for drains := 0; s.quorum && drains < 2; drains++ {
-		if err := s.receiver.DrainCredit(ctx, nil); err != nil {
-			return err
-		}
-	}
-	return s.session.Close(ctx)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+	"github.com/wasmrouter/wasmrouter/internal/transfer"
 )
 
 func survivesRestart(t *trial) {
@@ -29,7 +30,7 @@ func survivesRestart(t *trial) {
 // does not take a message.
 func (t *trial) refusals(queue target) []error {
 	t.Helper()
-	source, sourceErr := queue.OpenSource(t.ctx, SourceSpec(queue.address))
+	source, sourceErr := queue.OpenSource(t.ctx, transfer.SourceSpec(queue.address))
 	if sourceErr == nil {
 		_ = closeSource(source)
 		t.Fatal("the source opened")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -93,14 +94,14 @@ func fullQueue(t *trial) {
 	var arrived []*message.Message
 	drained := make(chan error, 1)
 	go func() {
-		drained <- Drain(t.ctx, queue, queue.address, func(m *message.Message) bool {
+		drained <- transfer.Drain(t.ctx, queue, queue.address, func(m *message.Message) bool {
 			arrived = append(arrived, m)
 			return m.Type != "last"
 		})
 	}()
 	final := numbered(last)
 	final.Type = "last"
-	for Fill(t.ctx, queue, queue.address, 1, func(int) *message.Message { return final }) != nil && t.ctx.Err() == nil {
+	for transfer.Fill(t.ctx, queue, queue.address, 1, func(int) *message.Message { return final }) != nil && t.ctx.Err() == nil {
 		time.Sleep(20 * time.Millisecond)
 	}
 	t.must(<-drained)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -130,7 +131,7 @@ func respectsWindow(t *trial) {
 func respectsWindowBytes(t *trial) {
 	const count, size, limit = 200, 16 << 10, 128 << 10
 	queue := t.reach(t.broker.Queue(t))
-	t.must(Fill(t.ctx, queue, queue.address, count, func(i int) *message.Message {
+	t.must(transfer.Fill(t.ctx, queue, queue.address, count, func(i int) *message.Message {
 		if i == count-2 {
 			return sized(i, 2*limit) // larger than the window, and let through all the same
 		}

@@ -1,5 +1,5 @@
 // Package bridgetest checks a bridge against the contracts of package bridge, on
-// a real broker. It also fills and drains queues for other tests and benchmarks.
+// a real broker.
 package bridgetest
 
 import (
@@ -24,6 +24,10 @@ const (
 	shortTimeout = 2 * time.Second
 	// slack allows for a busy machine where a case checks that timeout.
 	slack = 3 * time.Second
+
+	// maxUnread is more results than any case leaves unread.
+	maxUnread = 2048
+	batchSize = 256
 )
 
 // Suite is a bridge and the broker to try it on.
@@ -43,6 +47,8 @@ var busyCases = []namedCase{
 	{"Order", keepsOrder},
 	{"SameIDIsNotARepeat", sameIDIsNotARepeat},
 	{"AcksInAnyOrder", acksInAnyOrder},
+	{"Flush", flushedAcksSurviveACut},
+	{"FlushWithAFullWindow", flushesWithAFullWindow},
 	{"RedeliveryAfterClose", redeliveryAfterClose},
 	{"InterruptedRedelivery", interruptedRedelivery},
 	{"RedeliveryAfterCut", redeliveryAfterCut},

@@ -13,6 +13,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -66,7 +67,7 @@ func (t *trial) numberOf(m *message.Message) int {
 // fill sends the messages numbered from first up to but not including end.
 func (t *trial) fill(to target, first, end int) {
 	t.Helper()
-	t.must(Fill(t.ctx, to, to.address, end-first, func(i int) *message.Message { return numbered(first + i) }))
+	t.must(transfer.Fill(t.ctx, to, to.address, end-first, func(i int) *message.Message { return numbered(first + i) }))
 }
 
 // filled is a new queue that holds the messages numbered below count.
@@ -86,7 +87,7 @@ type reader struct {
 
 func (t *trial) read(from target, changes ...func(*bridge.SourceSpec)) *reader {
 	t.Helper()
-	spec := SourceSpec(from.address)
+	spec := transfer.SourceSpec(from.address)
 	for _, change := range changes {
 		change(&spec)
 	}
@@ -109,6 +110,12 @@ func (t *trial) read(from target, changes ...func(*bridge.SourceSpec)) *reader {
 		}
 		time.Sleep(50 * time.Millisecond)
 	}
+}
+
+func closeSource(source bridge.Source) error {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	return source.Close(ctx)
 }
 
 func lostAt(moment time.Time) func(*bridge.SourceSpec) {
@@ -201,7 +208,7 @@ func (r *reader) awaitBreak() time.Time {
 // writer is an open sink.
 type writer struct {
 	bridge.Sink
-	*Recorder
+	*transfer.Recorder
 	t     *trial
 	close func() error
 }
@@ -216,7 +223,7 @@ func (t *trial) write(to target) *writer {
 func (t *trial) tryWrite(to target) (*writer, error) {
 	opening, cancel := context.WithCancel(t.ctx)
 	defer cancel()
-	recorder := NewRecorder(maxUnread)
+	recorder := transfer.NewRecorder(maxUnread)
 	sink, err := to.OpenSink(opening, bridge.SinkSpec{Address: to.address}, recorder)
 	if err != nil {
 		return nil, err

@@ -14,9 +14,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
-	"github.com/wasmrouter/wasmrouter/bridge/bridgetest"
 	natsbridge "github.com/wasmrouter/wasmrouter/bridge/nats"
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -128,7 +128,7 @@ type reading struct {
 }
 
 func (f *fixture) tryRead(changes ...specChange) (*reading, error) {
-	spec := bridgetest.SourceSpec(f.address())
+	spec := transfer.SourceSpec(f.address())
 	for _, change := range changes {
 		change(&spec)
 	}
@@ -195,11 +195,11 @@ func (r *reading) expectBreak(reason string) {
 type writing struct {
 	bridge.Sink
 	*fixture
-	recorder *bridgetest.Recorder
+	recorder *transfer.Recorder
 }
 
 func (f *fixture) tryWrite() (*writing, error) {
-	recorder := bridgetest.NewRecorder(4096)
+	recorder := transfer.NewRecorder(4096)
 	sink, err := natsbridge.New(f.endpoint).OpenSink(f.ctx, bridge.SinkSpec{Address: f.address()}, recorder)
 	if err != nil {
 		return nil, err

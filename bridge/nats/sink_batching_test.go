@@ -8,9 +8,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
-	"github.com/wasmrouter/wasmrouter/bridge/bridgetest"
 	natsbridge "github.com/wasmrouter/wasmrouter/bridge/nats"
 	"github.com/wasmrouter/wasmrouter/internal/embedded"
+	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -28,7 +28,7 @@ func onEmbedded(t testing.TB, config jetstream.StreamConfig) *fixture {
 func TestBatchesAreCommittedWholeAndLeaveNoTrace(t *testing.T) {
 	f := onEmbedded(t, jetstream.StreamConfig{})
 	const count = 2500
-	f.check(bridgetest.Fill(f.ctx, natsbridge.New(f.endpoint), f.address(), count, func(i int) *message.Message {
+	f.check(transfer.Fill(f.ctx, natsbridge.New(f.endpoint), f.address(), count, func(i int) *message.Message {
 		return numbers(i+1, i+1)[0].Message
 	}))
 	if header := must(f.stream.GetMsg(f.ctx, count/2)).Header; header.Get("Nats-Batch-Id") == "" {

@@ -34,7 +34,8 @@ type source struct {
 	// unacked is keyed by stream sequence.
 	unacked      map[bridge.Tag]receipt
 	unackedBytes int
-	lastAck      string
+	// lastAck is the subject of the newest ack that is not flushed. Only Ack and Flush use it.
+	lastAck string
 }
 
 // receipt is what it takes to acknowledge a delivery and free its room.
@@ -174,18 +175,25 @@ func (s *source) Ack(tags []bridge.Tag) error {
 	return s.refill()
 }
 
-func (s *source) Close(ctx context.Context) error {
-	defer s.watcher.Wait()
-	defer s.close()
+func (s *source) Flush(ctx context.Context) error {
 	if s.lastAck == "" {
 		return nil
 	}
 	defer context.AfterFunc(ctx, func() { s.fail(ctx.Err()) })()
-	bounded, cancel := context.WithTimeout(ctx, s.endpoint.SilenceLimit())
+	bounded, cancel := context.WithTimeout(s.life, s.endpoint.SilenceLimit())
 	defer cancel()
 	// The server handles acks in order, so its answer to the last, sent again, covers all.
 	if _, err := s.core.RequestWithContext(bounded, s.lastAck, nil); err != nil {
-		return fmt.Errorf("%s may not have the last acks: %w", s.consumer, s.explain(err))
+		err = fmt.Errorf("%s may not have the last acks: %w", s.consumer, s.explain(err))
+		s.fail(err)
+		return err
 	}
+	s.lastAck = ""
 	return nil
+}
+
+func (s *source) Close(ctx context.Context) error {
+	defer s.watcher.Wait()
+	defer s.close()
+	return s.Flush(ctx)
 }

@@ -12,12 +12,13 @@ import (
 	"github.com/wasmrouter/wasmrouter/bridge/bridgetest"
 	"github.com/wasmrouter/wasmrouter/bridge/stomp"
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
 func fill(t testing.TB, queue *testbroker.Queue, count int) *testbroker.Queue {
 	t.Helper()
-	must(t, bridgetest.Fill(patient(t), stomp.New(queue.Endpoint()), queue.Address(), count, numbered))
+	must(t, transfer.Fill(patient(t), stomp.New(queue.Endpoint()), queue.Address(), count, numbered))
 	return queue
 }
 
@@ -61,7 +62,7 @@ func TestRedeliveryKeepsOrderWhenReadersKeepDying(t *testing.T) {
 	for kind, deaths := range map[*testbroker.Kind]int{&testbroker.ActiveMQ: 30, &testbroker.RabbitSTOMP: 30, &testbroker.RabbitSTOMPQuorum: 15} {
 		t.Run(kind.Name, func(t *testing.T) {
 			queue := fill(t, kind.Shared(t).Queue(t), 600)
-			spec := bridgetest.SourceSpec(queue.Address())
+			spec := transfer.SourceSpec(queue.Address())
 			spec.Window = 250
 			for death := range deaths {
 				source := read(t, queue.Endpoint(), spec)
@@ -78,7 +79,7 @@ func TestOneReaderAtATime(t *testing.T) {
 	for _, kind := range []testbroker.Kind{testbroker.ActiveMQ, testbroker.RabbitSTOMP} {
 		t.Run(kind.Name, func(t *testing.T) {
 			queue := kind.Shared(t).Queue(t)
-			spec := bridgetest.SourceSpec(queue.Address())
+			spec := transfer.SourceSpec(queue.Address())
 			defer abandon(read(t, queue.Endpoint(), spec))
 			_, err := stomp.New(queue.Endpoint()).OpenSource(patient(t), spec)
 			wantInError(t, err, "another connection reads queue://"+queue.Name)
@@ -91,7 +92,7 @@ func TestOneReaderAtATime(t *testing.T) {
 
 func TestActiveMQFillsTheWindowWithoutAcks(t *testing.T) {
 	queue := fill(t, testbroker.ActiveMQ.Shared(t).Queue(t), 2000)
-	source := read(t, queue.Endpoint(), bridgetest.SourceSpec(queue.Address()))
+	source := read(t, queue.Endpoint(), transfer.SourceSpec(queue.Address()))
 	defer abandon(source)
 	expectFromStart(t, source, 2000)
 }
@@ -176,7 +177,7 @@ func TestSmallQueueTakesALargeBatch(t *testing.T) {
 				missing[string(m.Body)] = true
 			}
 			go func() {
-				drained <- bridgetest.Drain(ctx, broker, queue.Address(), func(m *message.Message) bool {
+				drained <- transfer.Drain(ctx, broker, queue.Address(), func(m *message.Message) bool {
 					delete(missing, string(m.Body))
 					return len(missing) > 0
 				})
@@ -203,7 +204,7 @@ func TestFullRabbitMQQueueIsNotBlamedOnALargeMessage(t *testing.T) {
 
 func TestDeletedRabbitMQQueueComesBack(t *testing.T) {
 	queue := testbroker.RabbitSTOMP.Shared(t).Queue(t)
-	endpoint, ctx, recorder := queue.Endpoint(), patient(t), bridgetest.NewRecorder(1)
+	endpoint, ctx, recorder := queue.Endpoint(), patient(t), transfer.NewRecorder(1)
 	endpoint.Timeout = 3 * time.Second
 	sink, err := stomp.New(endpoint).OpenSink(ctx, bridge.SinkSpec{Address: queue.Address()}, recorder)
 	must(t, err)
@@ -213,7 +214,7 @@ func TestDeletedRabbitMQQueueComesBack(t *testing.T) {
 	must(t, sink.Send(ctx, []bridge.Envelope{{Message: numbered(0)}}))
 	_, err = recorder.Next(ctx)
 	must(t, err)
-	_, err = bridgetest.Take(ctx, stomp.New(endpoint), queue.Address(), 1)
+	_, err = transfer.Take(ctx, stomp.New(endpoint), queue.Address(), 1)
 	must(t, err)
 }
 
@@ -224,11 +225,11 @@ func TestRabbitMQUserWhoMayNotDeclare(t *testing.T) {
 	endpoint.Username = testbroker.RestrictedUsername
 	restricted := stomp.New(endpoint)
 
-	_, err := bridgetest.Take(patient(t), restricted, queue.Address(), 1)
+	_, err := transfer.Take(patient(t), restricted, queue.Address(), 1)
 	must(t, err)
-	_, err = bridgetest.Take(patient(t), restricted, missing.Address(), 1)
+	_, err = transfer.Take(patient(t), restricted, missing.Address(), 1)
 	wantInError(t, err, missing.Name)
-	wantInError(t, bridgetest.Fill(patient(t), restricted, missing.Address(), 1, numbered), "let it configure the queue")
+	wantInError(t, transfer.Fill(patient(t), restricted, missing.Address(), 1, numbered), "let it configure the queue")
 }
 
 func TestRabbitMQExpiresWhatItIsSent(t *testing.T) {
@@ -237,7 +238,7 @@ func TestRabbitMQExpiresWhatItIsSent(t *testing.T) {
 	messages[0].Expiration = message.Now() - 1
 	messages[1].Expiration = message.TimeOf(time.Now().AddDate(50, 0, 0))
 	settle(t, broker, queue.Address(), 1, messages...)
-	got, err := bridgetest.Take(patient(t), broker, queue.Address(), 1)
+	got, err := transfer.Take(patient(t), broker, queue.Address(), 1)
 	must(t, err)
 	if differences := bridgetest.Differences(messages[1], got[0]); len(differences) > 0 {
 		t.Error(differences)
@@ -246,7 +247,7 @@ func TestRabbitMQExpiresWhatItIsSent(t *testing.T) {
 
 func TestQueueNameCannotFanOut(t *testing.T) {
 	broker := stomp.New(testbroker.ActiveMQ.Shared(t).Queue(t).Endpoint())
-	err := bridgetest.Fill(patient(t), broker, message.Address{Kind: message.Queue, Name: "a,/topic/b"}, 1, numbered)
+	err := transfer.Fill(patient(t), broker, message.Address{Kind: message.Queue, Name: "a,/topic/b"}, 1, numbered)
 	wantInError(t, err, "name of one queue")
 }
 
@@ -257,9 +258,9 @@ func BenchmarkBacklog(b *testing.B) {
 			broker := stomp.New(queue.Endpoint())
 			b.ReportAllocs()
 			b.ResetTimer()
-			must(b, bridgetest.Fill(patient(b), broker, queue.Address(), b.N, func(int) *message.Message { return m }))
+			must(b, transfer.Fill(patient(b), broker, queue.Address(), b.N, func(int) *message.Message { return m }))
 			filling, left := b.Elapsed(), b.N
-			must(b, bridgetest.Drain(patient(b), broker, queue.Address(), func(*message.Message) bool { left--; return left > 0 }))
+			must(b, transfer.Drain(patient(b), broker, queue.Address(), func(*message.Message) bool { left--; return left > 0 }))
 			b.ReportMetric(float64(b.N)/filling.Seconds(), "sent/s")
 			b.ReportMetric(float64(b.N)/(b.Elapsed()-filling).Seconds(), "received/s")
 		})

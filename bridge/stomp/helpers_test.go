@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
-	"github.com/wasmrouter/wasmrouter/bridge/bridgetest"
+	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -49,7 +49,7 @@ func firstNumbered(count int) (messages []*message.Message) {
 // unknown if there was none, and why the sink broke, if it did.
 func sendOnce(t *testing.T, broker bridge.Broker, address message.Address, messages ...*message.Message) ([]bridge.Result, error) {
 	t.Helper()
-	ctx, recorder := patient(t), bridgetest.NewRecorder(len(messages))
+	ctx, recorder := patient(t), transfer.NewRecorder(len(messages))
 	sink, err := broker.OpenSink(ctx, bridge.SinkSpec{Address: address}, recorder)
 	must(t, err)
 	defer sink.Close()

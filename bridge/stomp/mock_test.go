@@ -17,8 +17,8 @@ import (
 	"github.com/go-stomp/stomp/v3/frame"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
-	"github.com/wasmrouter/wasmrouter/bridge/bridgetest"
 	"github.com/wasmrouter/wasmrouter/bridge/stomp"
+	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -107,7 +107,7 @@ func TestCloseDoesNotWaitForAWithheldReceipt(t *testing.T) {
 			}
 			return wantsReceipt
 		}}.start(t)
-		recorder := bridgetest.NewRecorder(1)
+		recorder := transfer.NewRecorder(1)
 		sink, err := stomp.New(endpoint).OpenSink(patient(t), bridge.SinkSpec{Address: mockQueue}, recorder)
 		must(t, err)
 		must(t, sink.Send(patient(t), []bridge.Envelope{{Message: numbered(0)}}))
@@ -246,5 +246,5 @@ func TestTLSIsVerified(t *testing.T) {
 
 	endpoint.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
 	endpoint.TLS.RootCAs.AddCert(web.Certificate())
-	must(t, bridgetest.Fill(patient(t), stomp.New(endpoint), mockQueue, 3, numbered))
+	must(t, transfer.Fill(patient(t), stomp.New(endpoint), mockQueue, 3, numbered))
 }

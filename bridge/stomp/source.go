@@ -22,6 +22,9 @@ type source struct {
 	conn        *conn
 	destination string
 	spec        bridge.SourceSpec
+	timeout     time.Duration
+	// unflushed says that there have been acks since the last flush.
+	unflushed bool
 	// ready has room for a whole window.
 	ready chan bridge.Delivery
 	// acked tells the reader to look again whether there is room, and closing to give up.
@@ -33,6 +36,7 @@ type source struct {
 	lastTag      bridge.Tag
 	// sinceAck counts deliveries since the broker last had cause to look at its backlog.
 	sinceAck int
+	flushing bool
 }
 
 type unacked struct {
@@ -56,7 +60,7 @@ func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge
 		return nil, err
 	}
 	s := &source{
-		conn: c, destination: destination, spec: spec,
+		conn: c, destination: destination, spec: spec, timeout: b.endpoint.SilenceLimit(),
 		ready: make(chan bridge.Delivery, spec.Window), unacked: map[bridge.Tag]unacked{},
 		acked: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
@@ -132,7 +136,7 @@ func (s *source) deliver(f *inbound) error {
 func (s *source) isFull() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.unacked) >= s.spec.Window || s.unackedBytes >= s.spec.WindowBytes
+	return len(s.unacked) >= s.spec.Window || s.unackedBytes >= s.spec.WindowBytes && !s.flushing
 }
 
 // activeMQPage is how many messages ActiveMQ takes from a backlog at a time, by default.
@@ -184,30 +188,62 @@ func (s *source) Ack(tags []bridge.Tag) error {
 		}
 		delete(s.unacked, tag)
 		s.unackedBytes -= delivered.size
-		s.sinceAck = 0
+		s.sinceAck, s.unflushed = 0, true
 		ack.Header.Set(frame.Id, delivered.id)
 		s.conn.queue(ack)
 	}
 	return nil
 }
 
+func (s *source) Flush(ctx context.Context) error {
+	if !s.unflushed {
+		return nil
+	}
+	s.setFlushing(true)
+	defer s.setFlushing(false)
+	if err := s.followAcks(ctx); err != nil {
+		s.conn.socket.Close()
+		return fmt.Errorf("the broker may not have the last acks: %w", err)
+	}
+	s.unflushed = false
+	return nil
+}
+
+func (s *source) setFlushing(flushing bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.flushing = flushing
+	signal(s.acked)
+}
+
+// landingTime is how long RabbitMQ gets to pass acks on to a quorum queue. It holds
+// them back while the queue is busy, drops them on closing, and confirms none.
+const landingTime = 250 * time.Millisecond
+
+func (s *source) followAcks(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout+landingTime)
+	defer cancel()
+	err := s.conn.call(ctx, frame.New(frame.BEGIN, frame.Transaction, "flush"), frame.New(frame.ABORT, frame.Transaction, "flush"))
+	if err != nil || !s.mayBeQuorum() {
+		return err
+	}
+	landed, cancel := context.WithTimeout(context.Background(), landingTime)
+	defer cancel()
+	return s.conn.await(ctx, landed.Done())
+}
+
+func (s *source) mayBeQuorum() bool {
+	return s.conn.dialect == rabbitMQ && strings.HasPrefix(s.destination, "/amq/queue/")
+}
+
 func (s *source) Close(ctx context.Context) error {
 	close(s.closing)
-	if s.conn.dialect == rabbitMQ && strings.HasPrefix(s.destination, "/amq/queue/") {
-		s.letAcksLand(ctx)
+	if err := s.Flush(ctx); err != nil {
+		s.conn.close()
+		return err
 	}
 	// No UNSUBSCRIBE: after one, a quorum queue gives the next reader newer messages first.
 	return s.conn.disconnect(ctx)
-}
-
-// letAcksLand gives RabbitMQ time to pass the last acks on to a quorum queue. It
-// holds them back while the queue is busy, drops them on closing, and confirms none.
-func (s *source) letAcksLand(ctx context.Context) {
-	if s.conn.call(ctx, frame.New(frame.BEGIN, frame.Transaction, "closing")) == nil {
-		landing, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
-		defer cancel()
-		_ = s.conn.await(landing, nil) // Disconnecting reports any trouble.
-	}
 }
 
 func (s *source) Traits() bridge.SourceTraits {

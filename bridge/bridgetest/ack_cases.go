@@ -1,0 +1,47 @@
+package bridgetest
+
+import (
+	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/transfer"
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+func flushedAcksSurviveACut(t *trial) {
+	const count, step = 1500, 250
+	proxied, proxy := t.filled(count).Proxied(t)
+	queue := t.reach(proxied, impatient)
+	source := t.read(queue, func(spec *bridge.SourceSpec) { spec.Window = step })
+	t.must(source.Flush(t.ctx))
+	for first := 0; first < count-2*step; first += step {
+		source.ack(source.expect(first, first+step)...)
+		t.must(source.Flush(t.ctx))
+	}
+	proxy.Cut()
+	source = t.read(queue, lostAt(source.awaitBreak()))
+	held := source.expect(count-2*step, count)
+
+	proxy.Silence()
+	source.ack(held...)
+	if source.Flush(t.ctx) == nil {
+		t.Fatal("acks that the broker never got were flushed")
+	}
+	source.awaitBreak()
+}
+
+// flushesWithAFullWindow has the broker's answer come behind more than the window holds.
+func flushesWithAFullWindow(t *trial) {
+	const small, count, limit = 10, 100, 64 << 10
+	queue := t.reach(t.broker.Queue(t))
+	t.must(transfer.Fill(t.ctx, queue, queue.address, count, func(i int) *message.Message {
+		if i < small {
+			return sized(i, 16)
+		}
+		return sized(i, limit)
+	}))
+	source := t.read(queue, func(spec *bridge.SourceSpec) { spec.WindowBytes = limit })
+	held := t.inOrder(0, append(source.next(small), source.untilQuiet()...))
+	source.ack(held[0])
+	t.must(source.Flush(t.ctx))
+	source.ack(held[1:]...)
+	source.consume(len(held), count)
+}
