@@ -29,6 +29,8 @@ type Entry struct {
 	Original *message.Message
 	// Split says that the filters made other parts of Original too.
 	Split bool
+	// Replayed says that the message came back from the dead-letter queue.
+	Replayed bool
 
 	// Failure says why the message could not be filtered. Message is then the
 	// unfiltered one.
