@@ -100,7 +100,7 @@ func decode(text []byte) (*message.Message, error) {
 	var m *message.Message
 	err := json.Unmarshal(text, &m)
 	if _, malformed := errors.AsType[*json.SyntaxError](err); malformed {
-		return nil, fmt.Errorf("not one whole JSON object: %w", err)
+		return nil, fmt.Errorf("not one whole JSON object: %w (each message takes one line, as `jq -c` writes it)", err)
 	}
 	if err == nil && m == nil {
 		err = errors.New("a message is a JSON object, not null")

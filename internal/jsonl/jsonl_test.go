@@ -1,0 +1,88 @@
+package jsonl
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+// read gives "number:body" for each message.
+func read(input io.Reader, limit int) (string, error) {
+	var got []string
+	for line, err := range lines(input, limit) {
+		if err != nil {
+			return strings.Join(got, " "), err
+		}
+		got = append(got, fmt.Sprintf("%d:%s", line.Number, line.Message.Body))
+	}
+	return strings.Join(got, " "), nil
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	const plain = `{"body":"é\\ud800"}` + "\n \t\n" + `{"body":"😀\ud83d\ude00"}` + "\n"
+	windows := strings.ReplaceAll(plain, "\n", "\r\n")
+	inUTF16 := func(order unicode.Endianness) string {
+		encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(windows)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return encoded
+	}
+	for name, file := range map[string]string{
+		"plain": plain, "CRLF": windows, "no final newline": strings.TrimSpace(plain),
+		"byte-order marks": strings.ReplaceAll(plain, "{", "\ufeff{"),
+		"UTF-16LE":         inUTF16(unicode.LittleEndian), "UTF-16BE": inUTF16(unicode.BigEndian),
+	} {
+		if got, err := read(iotest.OneByteReader(strings.NewReader(file)), MaxLine); got != `1:é\ud800 3:😀😀` || err != nil {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+}
+
+func TestBadLines(t *testing.T) {
+	for line, cause := range map[string]string{
+		"{\"body\":\"\xe9\"}": "not valid UTF-8", `{"body":"\ud83d!"}`: `\ud83d is half`, `{"body":"\ude00\ud83d"}`: `\ude00 is half`,
+		`{"body":"a"`: "not one whole", `{} {}`: "not one whole", `hello\`: "not one whole", strings.Repeat("[", 100_000): "depth",
+		`null`: "not null", `[{}]`: "not a JSON array", `{"bdy":"a"}`: `"bdy"`,
+	} {
+		for _, mark := range []string{"", "\ufeff"} {
+			got, err := read(strings.NewReader(mark+"{}\n"+line+"\n{}\n"), MaxLine)
+			if got != "1:" || err == nil || !strings.HasPrefix(err.Error(), "line 2: ") || !strings.Contains(err.Error(), cause) {
+				t.Errorf("%.30q: got %q, %v; want %q", line, got, err, cause)
+			}
+		}
+	}
+}
+
+func TestLongLines(t *testing.T) {
+	const limit = 1 << 20
+	body := strings.Repeat("x", limit-len(`{"body":""}`+"\n"))
+	got, err := read(strings.NewReader(`{"body":"`+body+"\"}\n"+`{"body":"x`+body+"\"}\n"), limit)
+	if got != "1:"+body || err == nil || err.Error() != "line 2: longer than the limit of 1 MiB" {
+		t.Errorf("got %d bytes, %v", len(got), err)
+	}
+}
+
+func TestFailedReadIsNotTheEnd(t *testing.T) {
+	got, err := read(io.MultiReader(strings.NewReader("{}\n{}"), iotest.ErrReader(io.ErrClosedPipe)), MaxLine)
+	if got != "1:" || !errors.Is(err, io.ErrClosedPipe) {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func BenchmarkLines(b *testing.B) {
+	const line = `{"id":"m1","type":"order","priority":7,"properties":{"region":"EU","qty":3,"price":1.5,"rush":true},"body":"text"}` + "\n"
+	input := strings.NewReader(strings.Repeat(line, b.N))
+	b.ReportAllocs()
+	b.ResetTimer()
+	for _, err := range Lines(input) {
+		if err != nil {
+			b.Fatal(err)
+		}
+	}
+}
