@@ -3,6 +3,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -20,9 +21,18 @@ func Main() int {
 
 	if err := newRoot().ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "router:", err)
+		if chosen, ok := errors.AsType[exitError](err); ok {
+			return chosen.code
+		}
 		return 1
 	}
 	return 0
+}
+
+// exitError is an error with an exit code other than 1.
+type exitError struct {
+	code int
+	error
 }
 
 func newRoot() *cobra.Command {
@@ -33,7 +43,7 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(demoCommand(), initCommand(), checkCommand(), runCommand())
+	root.AddCommand(demoCommand(), initCommand(), checkCommand(), runCommand(), selectCommand())
 	return root
 }
 
