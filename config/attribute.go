@@ -114,6 +114,10 @@ func (b *block) integer(name string, least, most int) int {
 }
 
 func (b *block) size(name string, least, most int) int {
+	return int(b.largeSize(name, int64(least), int64(most)))
+}
+
+func (b *block) largeSize(name string, least, most int64) int64 {
 	expected := fmt.Sprintf(`It must be a size from %s to %s, such as "4KiB" or "1.5 MB".`, humanize.IBytes(uint64(least)), humanize.IBytes(uint64(most)))
 	value, ok := b.value(name, cty.String, expected)
 	if !ok {
@@ -126,7 +130,7 @@ func (b *block) size(name string, least, most int) int {
 		b.invalid(name, expected)
 		return 0
 	}
-	return int(size)
+	return int64(size)
 }
 
 func (b *block) duration(name string) time.Duration {

@@ -13,7 +13,6 @@ import (
 // decoder gathers a config and its problems.
 type decoder struct {
 	config   *Config
-	dir      string
 	context  *hcl.EvalContext
 	problems Problems
 	// incomplete says that a file did not parse. What seems to be missing may then be there.
@@ -147,7 +146,7 @@ func (b *block) close() {
 // isNearHarmless reports whether name is a slip for an attribute that is no secret.
 func (b *block) isNearHarmless(name string) bool {
 	meant := nearest(name, b.attributeNames)
-	return meant != "" && meant != "password"
+	return meant != "" && meant != "password" && meant != "token"
 }
 
 func (b *block) suggestName(name string) string {

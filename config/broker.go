@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 )
 
@@ -24,6 +25,10 @@ func (d *decoder) broker(b *block) *Broker {
 	b.login("username", &broker.Username)
 	b.login("password", &broker.Password)
 	broker.Timeout = b.duration("timeout")
+	broker.DuplicateWindow = b.duration("duplicate_window")
+	if broker.Protocol != AMQP && broker.Protocol != "" {
+		b.refuse("duplicate_window", "Only an AMQP broker needs to be told. Remove it.")
+	}
 	// Nobody else is going to make the streams of the router's own server.
 	broker.Create = b.flag("create") || broker.Listen && !b.has("create")
 
@@ -56,6 +61,9 @@ func (b *block) login(name string, value *string) {
 func (d *decoder) listener(b *block, broker *Broker) {
 	if dir := b.name("dir"); dir != "" {
 		broker.Dir = d.path(dir)
+		if store := d.config.Store; store != nil && store.Dir != "" && (isWithin(broker.Dir, store.Dir) || isWithin(store.Dir, broker.Dir)) {
+			b.invalid("dir", `The store needs its folder to itself. Use two side by side, such as "data/broker" and "data/store".`)
+		}
 	} else if !b.has("dir") {
 		b.lacks("dir", `Add dir = "data", the folder in which the broker keeps its messages.`)
 	}
@@ -76,6 +84,11 @@ func (d *decoder) listener(b *block, broker *Broker) {
 			b.invalid("listen", fmt.Sprintf("broker %q listens there. Give each a port of its own.", other.Name))
 		}
 	}
+}
+
+func isWithin(path, dir string) bool {
+	relative, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(relative)
 }
 
 func stream(b *block) Stream {

@@ -17,14 +17,34 @@ import (
 // Config is everything that a config file or folder says.
 type Config struct {
 	// Path is the absolute path of the file or folder.
-	Path    string
+	Path string
+	// Dir is the folder that its paths are relative to.
+	Dir     string
 	Brokers []*Broker
 	Routes  []*Route
+	// Store is nil if the routes are direct.
+	Store *Store
+	Admin Admin
 
 	MaxMessageSize int
 	DrainTimeout   time.Duration
 
 	sources sources
+}
+
+// Store is the store block.
+type Store struct {
+	Range   hcl.Range
+	Dir     string
+	MaxSize int64
+	MinFree int64
+}
+
+// Admin is the admin block.
+type Admin struct {
+	// Listen is a host and port.
+	Listen string
+	Token  string
 }
 
 // Protocol is what a broker speaks.
@@ -48,11 +68,12 @@ type Broker struct {
 	Listen bool
 	Dir    string
 
-	Username string
-	Password string
-	Timeout  time.Duration
-	Create   bool
-	Streams  []Stream
+	Username        string
+	Password        string
+	Timeout         time.Duration
+	DuplicateWindow time.Duration
+	Create          bool
+	Streams         []Stream
 }
 
 // Stream says how to create a JetStream stream.
@@ -72,6 +93,26 @@ const (
 	OrderNone  Order = "none"
 )
 
+// Guarantee is the value of a guarantee attribute.
+type Guarantee string
+
+const (
+	AtLeastOnce Guarantee = "at_least_once"
+	AtMostOnce  Guarantee = "at_most_once"
+	ExactlyOnce Guarantee = "exactly_once"
+)
+
+// Reliability is the name of a reliability level.
+type Reliability string
+
+const (
+	Direct     Reliability = "direct"
+	Assured    Reliability = "assured"
+	Reliable   Reliability = "reliable"
+	Express    Reliability = "express"
+	BestEffort Reliability = "best_effort"
+)
+
 // Route is a route block.
 type Route struct {
 	Name  string
@@ -81,6 +122,12 @@ type Route struct {
 	Filters    []*Filter
 	To         []*To
 	DeadLetter *Place
+
+	Guarantee     Guarantee
+	Reliability   Reliability
+	NonPersistent Reliability
+	MaxSize       int64
+	DedupeWindow  time.Duration
 
 	Order          Order
 	OrderBy        string
@@ -107,10 +154,12 @@ type From struct {
 // To is one of a route's destinations.
 type To struct {
 	Place
-	Name       string
-	Compress   *Compress
-	Decompress bool
-	Tries      int
+	Name           string
+	Compress       *Compress
+	Decompress     bool
+	Tries          int
+	Guarantee      Guarantee
+	MaxReliability Reliability
 }
 
 // Compress is a compress block.

@@ -29,11 +29,11 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := &Config{sources: sources{}}
+	config := &Config{Dir: dir, sources: sources{}}
 	if config.Path, err = filepath.Abs(path); err != nil {
 		return nil, err
 	}
-	d := &decoder{config: config, dir: dir, context: &hcl.EvalContext{Functions: functions(dir)}}
+	d := &decoder{config: config, context: &hcl.EvalContext{Functions: functions(dir)}}
 
 	top := &hclsyntax.Body{Attributes: hclsyntax.Attributes{}}
 	for _, name := range names {
@@ -139,6 +139,10 @@ func (d *decoder) top(b *block) {
 	config := d.config
 	config.MaxMessageSize = b.size("max_message_size", 1, largestMessage)
 	config.DrainTimeout = b.duration("drain_timeout")
+	config.Admin = admin(b.single("admin", ""))
+	if inner := b.single("store", ""); inner != nil {
+		config.Store = d.store(inner)
+	}
 
 	for _, inner := range d.uniquelyNamed(b.labelled("broker", "name")) {
 		config.Brokers = append(config.Brokers, d.broker(inner))
@@ -155,7 +159,7 @@ func (d *decoder) top(b *block) {
 }
 
 // path resolves a path that the config gives.
-func (d *decoder) path(name string) string { return resolve(d.dir, name) }
+func (d *decoder) path(name string) string { return resolve(d.config.Dir, name) }
 
 func resolve(dir, name string) string {
 	if filepath.IsAbs(name) {

@@ -33,7 +33,9 @@ func (p Problem) String() string {
 		fmt.Fprintf(&out, "  %s | %s\n", number, p.line.text)
 		fmt.Fprintf(&out, "  %*s | %s\n", len(number), "", p.line.pointer)
 	}
-	fmt.Fprintf(&out, "  %s\n", printable(p.Suggestion))
+	for line := range strings.SplitSeq(p.Suggestion, "\n") {
+		fmt.Fprintf(&out, "  %s\n", printable(line))
+	}
 	return out.String()
 }
 

@@ -25,6 +25,8 @@ func (d *decoder) route(b *block) *Route {
 		b.refuse("order_by", fmt.Sprintf("With order = %q there are no units to name. Remove one of the two.", route.Order))
 	}
 
+	d.keeping(b, route)
+
 	if inner := b.single("from", "broker"); inner != nil {
 		route.From = d.from(inner)
 	} else {
@@ -57,7 +59,7 @@ func (d *decoder) from(b *block) From {
 func (d *decoder) destinations(b *block, route *Route) {
 	named := map[string]*To{}
 	for _, inner := range b.labelled("to", "broker") {
-		to := d.to(inner)
+		to := d.to(inner, route)
 		if first := named[to.Name]; first != nil && to.Name != "" {
 			b.problem(inner.header, fmt.Sprintf("Two destinations named %q in %s", to.Name, b.title),
 				fmt.Sprintf(`The first is at %s. If you mean to send there twice, give one a name = "...".`, where(first.Range)))
@@ -70,12 +72,13 @@ func (d *decoder) destinations(b *block, route *Route) {
 	}
 }
 
-func (d *decoder) to(b *block) *To {
+func (d *decoder) to(b *block, route *Route) *To {
 	defer b.close()
 	to := &To{Place: d.sendingPlace(b), Name: b.name("name"), Decompress: b.flag("decompress"), Tries: b.integer("tries", 1, mostTries)}
 	if to.Name == "" && to.isValid() {
 		to.Name = to.Broker.Name + "/" + to.Address.Name
 	}
+	toKeeping(b, to, route)
 	if inner := b.single("compress", ""); inner != nil {
 		to.Compress = &Compress{Algorithm: choice(inner, "algorithm", "zstd", "gzip", "s2"), Above: defaultCompressAbove}
 		if inner.has("above") {

@@ -2,52 +2,83 @@ package router
 
 import (
 	"context"
-	"slices"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 )
+
+// closeTimeout bounds the wait for a broker to take the last acks.
+const closeTimeout = 2 * time.Second
 
 // attachment is one open source, and the acks on their way to it. A receipt
 // knows only its own attachment, so an ack can never reach a later connection.
 type attachment struct {
 	source bridge.Source
 	acks   *mailbox[bridge.Tag]
+	// detach ends the attachment, so that another is made.
+	detach func(reason error)
 	// received and acked count deliveries.
 	received, acked atomic.Int64
-	// firstTag is the oldest delivery, the one that a broker has delivered most often.
-	firstTag   bridge.Tag
-	firstAcked bool
+	// appending counts the batches that the log has yet to make safe.
+	appending sync.WaitGroup
+	// wear is nil unless the broker limits deliveries.
+	wear *wear
 }
 
 func (a *attachment) took(deliveries []bridge.Delivery) {
-	if a.received.Load() == 0 && len(deliveries) > 0 {
-		a.firstTag = deliveries[0].Tag
-	}
+	a.wear.delivered(deliveries)
 	a.received.Add(int64(len(deliveries)))
 }
 
 func newAttachment(source bridge.Source) *attachment {
-	return &attachment{source: source, acks: newMailbox[bridge.Tag](newSignal())}
+	a := &attachment{source: source, acks: newMailbox[bridge.Tag](newSignal())}
+	if source.Traits().LimitsDeliveries {
+		a.wear = &wear{worn: map[bridge.Tag]bool{}}
+	}
+	return a
 }
 
-// acknowledge passes acks to the source until ctx ends, and then the last ones.
-func (a *attachment) acknowledge(ctx context.Context) error {
-	var tags []bridge.Tag
-	for stopping := false; !stopping; {
-		select {
-		case <-a.acks.arrived:
-		case <-ctx.Done():
-			stopping = true
-		}
-		if tags = a.acks.take(tags); len(tags) > 0 {
-			if err := a.source.Ack(tags); err != nil {
-				return err
+// startAcking passes acks to the source until the attachment is closed with the
+// function that it returns. If the source breaks, it calls broken.
+func (a *attachment) startAcking(broken func(error)) (closeSource func() error) {
+	stop := make(chan struct{})
+	var acker sync.WaitGroup
+	acker.Go(func() {
+		var tags []bridge.Tag
+		for stopping := false; !stopping; {
+			select {
+			case <-a.acks.arrived:
+			case <-stop:
+				stopping = true
 			}
-			a.acked.Add(int64(len(tags)))
-			a.firstAcked = a.firstAcked || slices.Contains(tags, a.firstTag)
+			tags = a.acks.take(tags)
+			if err := a.ack(tags); err != nil {
+				broken(err)
+				return
+			}
 		}
+	})
+	return func() error {
+		a.appending.Wait()
+		close(stop)
+		acker.Wait()
+		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+		defer cancel()
+		return a.source.Close(ctx)
 	}
+}
+
+func (a *attachment) ack(tags []bridge.Tag) error {
+	if len(tags) == 0 {
+		return nil
+	}
+	if err := a.source.Ack(tags); err != nil {
+		return err
+	}
+	a.acked.Add(int64(len(tags)))
+	a.wear.acked(tags)
 	return nil
 }
 
@@ -58,10 +89,15 @@ type receipt struct {
 	keepers    atomic.Int32
 }
 
-func (r *receipt) keep() { r.keepers.Add(1) }
+// A nil receipt is that of a message which its source no longer keeps.
+func (r *receipt) keep() {
+	if r != nil {
+		r.keepers.Add(1)
+	}
+}
 
 func (r *receipt) release() {
-	if r.keepers.Add(-1) == 0 {
+	if r != nil && r.keepers.Add(-1) == 0 {
 		r.attachment.acks.put(r.tag)
 	}
 }

@@ -1,12 +1,6 @@
 package router
 
 import (
-	"encoding/json"
-	"slices"
-	"strconv"
-	"sync"
-	"time"
-
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/message"
 )
@@ -21,7 +15,14 @@ const (
 	ToProperty = "router_to"
 	// ExpirationProperty has the message's expiry, in epoch milliseconds, if it had one.
 	ExpirationProperty = "router_expiration"
+	// LetterProperty is the same for every copy of one dead letter.
+	LetterProperty = "router_letter"
+	// PartProperty identifies the part that failed, if the filters split the message.
+	PartProperty = "router_part"
 )
+
+// failedAtFormat is RFC 3339 with a fixed width, so that a selector can match it with LIKE.
+const failedAtFormat = "2006-01-02T15:04:05.000Z07:00"
 
 // giveUpOn sends a failed job at the head of its lane to the dead-letter queue,
 // or else holds it.
@@ -63,121 +64,16 @@ func (d *dispatcher) launchDeadLetter(j *job, batch *sentBatch) bridge.Envelope 
 	letter.Properties.Set(ErrorProperty, message.StringValue(j.failure))
 	letter.Properties.Set(RouteProperty, message.StringValue(d.route.Name))
 	letter.Properties.Set(ToProperty, message.StringValue(to))
-	letter.Properties.Set(FailedAtProperty, message.StringValue(d.now.UTC().Format(time.RFC3339)))
+	letter.Properties.Set(FailedAtProperty, message.StringValue(d.now.UTC().Format(failedAtFormat)))
 	if original.Expiration != 0 {
 		letter.Properties.Set(ExpirationProperty, message.LongValue(int64(original.Expiration)))
 	}
+	if j.entry.Split {
+		letter.Properties.Set(PartProperty, message.StringValue(contentOf(j.entry.Message).String()))
+	}
 
 	envelope := d.dead.launch(j, batch, d.now)
+	letter.Properties.Set(LetterProperty, message.StringValue(envelope.Key.String()))
 	envelope.Message = letter
 	return envelope
-}
-
-// isSharedFailure reports whether several dispatchers have this failed entry.
-func isSharedFailure(entry *Entry) bool { return entry.Failure != "" && len(entry.To) > 1 }
-
-// sharedFailures sees to it that a message which failed before it reached any
-// destination makes one dead letter, not one for each. The first dispatcher to
-// come to it sends the letter. The others wait for that, because the message is
-// held with its unit everywhere if the dead-letter queue refuses it.
-type sharedFailures struct {
-	log Log
-
-	mu sync.Mutex
-	// senders has the destination that is sending each entry's letter.
-	senders map[uint64]string
-}
-
-// failureNote is kept in the log until every destination has finished the entry.
-type failureNote struct {
-	DeadLettered bool     `json:"dead_lettered,omitempty"`
-	Finished     []string `json:"finished,omitempty"`
-}
-
-type deadLetterTurn uint8
-
-const (
-	sendForAll deadLetterTurn = iota
-	// sendForOne is for when another destination has got past the entry some other way.
-	sendForOne
-	beingSent
-	alreadySent
-)
-
-func (s *sharedFailures) claim(entry *Entry, destination string) (deadLetterTurn, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	note, err := s.read(entry)
-	sender, claimed := s.senders[entry.Position.Seq]
-	switch {
-	case note.DeadLettered:
-		return alreadySent, err
-	case len(note.Finished) > 0:
-		return sendForOne, err
-	case claimed && sender != destination:
-		return beingSent, err
-	}
-	s.senders[entry.Position.Seq] = destination
-	return sendForAll, err
-}
-
-// sent ends a destination's claim, if it has one.
-func (s *sharedFailures) sent(entry *Entry, destination string, accepted bool) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.senders[entry.Position.Seq] != destination {
-		return nil
-	}
-	delete(s.senders, entry.Position.Seq)
-	if !accepted {
-		return nil
-	}
-	return s.update(entry, func(note *failureNote) { note.DeadLettered = true })
-}
-
-func (s *sharedFailures) finished(entry *Entry, destination string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.senders[entry.Position.Seq] == destination {
-		delete(s.senders, entry.Position.Seq)
-	}
-	return s.update(entry, func(note *failureNote) {
-		if !slices.Contains(note.Finished, destination) {
-			note.Finished = append(note.Finished, destination)
-		}
-	})
-}
-
-func (s *sharedFailures) forget() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	clear(s.senders)
-}
-
-func failureNoteName(entry *Entry) string {
-	return "failure/" + strconv.FormatUint(entry.Position.Seq, 10)
-}
-
-func (s *sharedFailures) read(entry *Entry) (note failureNote, err error) {
-	content, err := s.log.Note(failureNoteName(entry))
-	if err != nil || content == nil {
-		return note, err
-	}
-	err = json.Unmarshal(content, &note)
-	return note, err
-}
-
-func (s *sharedFailures) update(entry *Entry, edit func(*failureNote)) error {
-	note, err := s.read(entry)
-	if err != nil {
-		return err
-	}
-	edit(&note)
-	var content []byte
-	if len(note.Finished) < len(entry.To) {
-		if content, err = json.Marshal(note); err != nil {
-			return err
-		}
-	}
-	return s.log.SetNote(failureNoteName(entry), content)
 }

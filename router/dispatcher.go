@@ -23,6 +23,7 @@ type dispatcher struct {
 	route      *Route
 	to         *Destination
 	queue      Queue
+	stored     StoredLog // nil on a direct route
 	logger     *slog.Logger
 	main, dead *outlet // dead is nil without a dead-letter queue
 	refilterer *refilterer
@@ -52,10 +53,12 @@ type dispatcher struct {
 	nextSpill time.Time
 
 	draining bool
-	counts   DestinationCounts
+	// paused and routePaused stop the sending.
+	paused, routePaused bool
+	counts              DestinationCounts
 	// waitReason is why the broker last put a message off, until it takes one.
 	waitReason string
-	warnings   struct{ putOff, held, deadLettered, expired throttle }
+	warnings   struct{ putOff, held, deadLettered, expired, abandoned throttle }
 }
 
 func (d *dispatcher) run(ctx context.Context) error {
@@ -100,8 +103,10 @@ func (d *dispatcher) round() {
 	for d.admit() {
 		d.settle()
 	}
-	for _, o := range d.outlets() {
-		d.send(o)
+	if d.maySend() {
+		for _, o := range d.outlets() {
+			d.send(o)
+		}
 	}
 	d.applyChange()
 	if len(d.touched) > 0 {
@@ -110,6 +115,11 @@ func (d *dispatcher) round() {
 	if d.draining {
 		d.rested.raise()
 	}
+}
+
+// maySend is false while a stored route drains, since what is not sent is safe where it is.
+func (d *dispatcher) maySend() bool {
+	return !d.paused && !d.routePaused && (!d.draining || d.stored == nil)
 }
 
 func (d *dispatcher) outlets() []*outlet {
@@ -148,6 +158,9 @@ func (d *dispatcher) check(err error) bool {
 }
 
 func (d *dispatcher) applyChange() {
+	if d.main.ledger != nil && d.main.ledger.changed {
+		d.change.Checkpoint = d.main.ledger.checkpoint()
+	}
 	if !d.change.isEmpty() && d.fault == nil {
 		d.check(d.queue.Apply(&d.change))
 	}
@@ -238,6 +251,7 @@ func (d *dispatcher) finish(j *job) {
 	d.change.Finished = append(d.change.Finished, j.entry)
 	d.discard(j)
 	d.release(j.lane)
+	d.main.ledger.forget(j.entry.Key)
 	if isSharedFailure(j.entry) {
 		d.check(d.shared.finished(j.entry, d.to.Name))
 	}
@@ -313,6 +327,13 @@ func (d *dispatcher) putToSleep(l *lane, duration time.Duration) {
 	heap.Push(&d.sleepers, l)
 }
 
+func (d *dispatcher) wakeEarly(l *lane) {
+	if !l.wakeAt.IsZero() {
+		l.wakeAt = d.now
+		heap.Init(&d.sleepers)
+	}
+}
+
 func (d *dispatcher) wakeSleepers() {
 	for len(d.sleepers) > 0 && !d.now.Before(d.sleepers[0].wakeAt) {
 		l := heap.Pop(&d.sleepers).(*lane)
@@ -343,7 +364,7 @@ func (d *dispatcher) forget() {
 // isBusy reports whether waiting would get more done.
 func (d *dispatcher) isBusy() bool {
 	for _, o := range d.outlets() {
-		if len(o.flight) > 0 || o.session != nil && len(o.ready) > 0 {
+		if len(o.flight) > 0 || o.session != nil && len(o.ready) > 0 && d.maySend() {
 			return true
 		}
 	}

@@ -4,10 +4,8 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/message"
@@ -24,10 +22,20 @@ type intake struct {
 	shaper *shaper
 	log    Log
 	logger *slog.Logger
+	// fail stops the route, for an error of the log.
+	fail func(error)
+	// adapt, if set, changes what is known of each message before it is shaped.
+	adapt func(*rawMessage)
+
+	attached    *attachment
+	defaultUnit string
+	// shaped and entries are kept only for their memory.
+	shaped  [][]*Entry
+	entries []*Entry
 
 	// keys stands in for a broker that gives its messages no identity.
-	keys    bridge.Key
-	keyless uint64
+	keys     bridge.Key
+	keysUsed uint64
 
 	received, dropped atomic.Int64
 	arrivedExpired    throttle
@@ -41,142 +49,132 @@ type intake struct {
 	blockedAll   bool
 }
 
-func newIntake(shaper *shaper, log Log, logger *slog.Logger) *intake {
-	in := &intake{shaper: shaper, log: log, logger: logger}
+func (p *Pipeline) newIntake() *intake {
+	in := &intake{shaper: p.shaper, log: p.log, logger: p.logger, fail: p.fail, shaped: make([][]*Entry, batchSize)}
 	_, _ = rand.Read(in.keys[:]) // never fails
 	return in
 }
 
-// run takes from the source until it breaks or ctx ends.
-func (in *intake) run(ctx context.Context, attached *attachment) error {
+// begin starts on a new source, which delivers again whatever was left at the last.
+func (in *intake) begin(attached *attachment) {
 	in.mu.Lock()
+	defer in.mu.Unlock()
 	in.unreadable, in.blockedUnits, in.blockedAll = nil, map[string]bool{}, false
-	in.mu.Unlock()
-
-	defaultUnit := ""
+	in.attached, in.defaultUnit = attached, ""
 	if attached.source.Traits().HidesGroups {
-		defaultUnit = hiddenUnit
+		in.defaultUnit = hiddenUnit
 	}
-	buffer := make([]bridge.Delivery, 0, batchSize)
-	shaped := make([][]*Entry, batchSize)
-	var entries []*Entry
-	for ctx.Err() == nil {
-		deliveries, err := attached.source.Receive(ctx, buffer)
-		if err != nil {
-			return err
-		}
-		attached.took(deliveries)
-		in.received.Add(int64(len(deliveries)))
-		in.inspect(deliveries)
-
-		for rest := deliveries; len(rest) > 0 && ctx.Err() == nil; {
-			done := spread(len(rest), batchBytes, func(i int) (bytes int) {
-				if rest[i].Unreadable != nil {
-					return 0
-				}
-				raw := rawMessage{message: rest[i].Message, key: rest[i].Origin, defaultUnit: defaultUnit}
-				shaped[i] = in.shaper.shape(raw, in.shaper.route.Tries, shaped[i])
-				for _, entry := range shaped[i] {
-					bytes += entry.Size()
-				}
-				return bytes
-			})
-
-			receipts := make([]receipt, done)
-			for i, delivery := range rest[:done] {
-				if in.admits(delivery, shaped[i], defaultUnit) {
-					receipts[i].attachment, receipts[i].tag = attached, delivery.Tag
-					receipts[i].keep()
-					for _, entry := range shaped[i] {
-						entry.receipt = &receipts[i]
-					}
-					entries = append(entries, shaped[i]...)
-				}
-				clear(shaped[i])
-				shaped[i] = shaped[i][:0]
-			}
-			if err := in.log.Append(ctx, entries, func(error) {}); err != nil {
-				return err
-			}
-			for i := range receipts {
-				if receipts[i].attachment != nil {
-					receipts[i].release()
-				}
-			}
-			clear(entries)
-			entries, rest = entries[:0], rest[done:]
-		}
-		clear(deliveries)
-	}
-	return ctx.Err()
 }
 
-// inspect gives each delivery an identity, and warns of a likely clock fault.
-func (in *intake) inspect(deliveries []bridge.Delivery) {
+// take puts at most a batch of deliveries into the log.
+func (in *intake) take(ctx context.Context, deliveries []bridge.Delivery) error {
+	in.received.Add(int64(len(deliveries)))
+	in.checkClocks(deliveries)
+	for len(deliveries) > 0 {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		done := spread(len(deliveries), batchBytes, func(i int) int { return in.shape(i, deliveries[i]) })
+		in.keysUsed += uint64(done)
+		if err := in.append(ctx, deliveries[:done]); err != nil {
+			return err
+		}
+		deliveries = deliveries[done:]
+	}
+	return nil
+}
+
+func (in *intake) shape(i int, delivery bridge.Delivery) (bytes int) {
+	if delivery.Unreadable != nil {
+		return 0
+	}
+	raw := rawMessage{message: delivery.Message, key: delivery.Origin, keyIsBrokers: !delivery.Origin.IsZero(), defaultUnit: in.defaultUnit}
+	if !raw.keyIsBrokers {
+		raw.key = in.keys.At(in.keysUsed + uint64(i))
+	}
+	if in.adapt != nil {
+		in.adapt(&raw)
+	}
+	in.shaped[i] = in.shaper.shape(raw, in.shaper.route.Tries, in.shaped[i])
+	for _, entry := range in.shaped[i] {
+		bytes += entry.Size()
+	}
+	return bytes
+}
+
+// append logs what was shaped, and sees to the acks: before the log has it, once
+// the log has made it safe, or when the log lets go of it, as the route requires.
+func (in *intake) append(ctx context.Context, deliveries []bridge.Delivery) error {
+	route, attached := in.shaper.route, in.attached
+	keptBySource := route.Keeping.Store == nil && route.Guarantee != AtMostOnce
+	receipts := make([]receipt, 0, len(deliveries))
+	for i, delivery := range deliveries {
+		if in.admits(delivery, in.shaped[i]) {
+			receipts = append(receipts, receipt{attachment: attached, tag: delivery.Tag})
+			held := &receipts[len(receipts)-1]
+			held.keep()
+			for _, entry := range in.shaped[i] {
+				if keptBySource {
+					entry.receipt = held
+				}
+				in.entries = append(in.entries, entry)
+			}
+		}
+		clear(in.shaped[i])
+		in.shaped[i] = in.shaped[i][:0]
+	}
+	defer func() {
+		clear(in.entries)
+		in.entries = in.entries[:0]
+	}()
+
+	if route.Guarantee == AtMostOnce {
+		if err := in.ackFirst(ctx, receipts); err != nil {
+			return err
+		}
+		receipts = nil
+	}
+	attached.appending.Add(1)
+	err := in.log.Append(ctx, in.entries, func(err error) {
+		defer attached.appending.Done()
+		if err != nil {
+			in.fail(err)
+			return
+		}
+		for i := range receipts {
+			receipts[i].release()
+		}
+	})
+	if err != nil {
+		attached.appending.Done()
+		if ctx.Err() == nil {
+			in.fail(err)
+		}
+	}
+	return err
+}
+
+// ackFirst makes sure that the broker will not deliver the messages again. It
+// sees that through even when the route is stopping, or they would be lost.
+func (in *intake) ackFirst(ctx context.Context, receipts []receipt) error {
+	tags := make([]bridge.Tag, len(receipts))
+	for i := range receipts {
+		tags[i] = receipts[i].tag
+	}
+	if err := in.attached.ack(tags); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), in.shaper.route.From.timeout())
+	defer cancel()
+	return in.attached.source.Flush(ctx)
+}
+
+func (in *intake) checkClocks(deliveries []bridge.Delivery) {
 	now := message.Now()
 	for i := range deliveries {
-		delivery := &deliveries[i]
-		if delivery.Origin.IsZero() {
-			in.keyless++
-			delivery.Origin = in.keys.At(in.keyless)
-		}
-		if m := delivery.Message; m != nil && m.Expired(now) {
+		if m := deliveries[i].Message; m != nil && m.Expired(now) {
 			in.arrivedExpired.warn(in.logger, "a message had expired when it arrived; if that is a surprise, compare the producer's clock with this machine's",
 				"message_id", m.ID, "expired_for", now.Std().Sub(m.Expiration.Std()))
 		}
 	}
-}
-
-// admits reports whether a delivery may go on. One that may not is left
-// unacknowledged, and so stays with the broker.
-func (in *intake) admits(delivery bridge.Delivery, entries []*Entry, defaultUnit string) bool {
-	if delivery.Unreadable != nil {
-		in.block(delivery, defaultUnit)
-		return false
-	}
-	waits := func(entry *Entry) bool { return entry.UnitUnknown || in.blockedUnits[entry.Unit] }
-	if in.blockedAll || len(in.blockedUnits) > 0 && slices.ContainsFunc(entries, waits) {
-		// Its other parts now wait too, and nothing may pass them.
-		for _, entry := range entries {
-			in.blockUnit(entry.Unit, entry.UnitUnknown)
-		}
-		return false
-	}
-	if len(entries) == 0 {
-		in.dropped.Add(1)
-	}
-	return true
-}
-
-func (in *intake) block(delivery bridge.Delivery, defaultUnit string) {
-	route, headers := in.shaper.route, delivery.Message
-	if headers == nil {
-		headers = &message.Message{}
-	}
-	held := HeldUnit{
-		Route: route.Name, AtSource: true, Unit: route.unitOf(headers, headers, defaultUnit),
-		MessageID: headers.ID, Reason: reasonText(delivery.Unreadable), Since: time.Now(), Messages: 1,
-	}
-	held.HoldsRoute = route.mayRename(headers, headers, route.Filters) || delivery.Message == nil && route.Order == OrderByUnit
-	in.blockUnit(held.Unit, held.HoldsRoute)
-	in.unreadableWarning.warn(in.logger, "a message cannot be read whole; it stays at the source, and its unit waits",
-		"message_id", held.MessageID, "unit", held.Unit, "holds_route", held.HoldsRoute, "reason", held.Reason)
-
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.unreadable = append(in.unreadable, held)
-}
-
-func (in *intake) blockUnit(unit string, unknown bool) {
-	if unknown {
-		in.blockedAll = true
-	} else if unit != "" {
-		in.blockedUnits[unit] = true
-	}
-}
-
-func (in *intake) heldAtSource() []HeldUnit {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return slices.Clone(in.unreadable)
 }

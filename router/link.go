@@ -2,6 +2,8 @@ package router
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -13,7 +15,9 @@ import (
 // connecting, compressing and writing. It tells the dispatcher what happens in
 // events: a session opens, its sends end, it closes, and so on in that order.
 type link struct {
-	place  Place
+	place Place
+	// sender is set if the sink must be able to settle doubts.
+	sender bridge.Key
 	state  *connection
 	pace   reconnector
 	events *mailbox[linkEvent]
@@ -23,18 +27,21 @@ type link struct {
 	opened signal
 }
 
-// linkEvent is the result of a send, unless it is an opening or a closing.
+// linkEvent is the result of a send, unless it is an opening, a closing or a prepared round.
 type linkEvent struct {
 	result bridge.Result
 	opened *session
 	closed bool
+	round  *preparation
 }
 
 // session is one open sink.
 type session struct {
 	traits  bridge.SinkTraits
 	batches *mailbox[[]bridge.Envelope]
-	events  *mailbox[linkEvent]
+	// preparations share the signal of batches.
+	preparations *mailbox[*preparation]
+	events       *mailbox[linkEvent]
 	// giveUp ends the session. What is still in flight then counts as unknown.
 	giveUp   context.CancelCauseFunc
 	answered atomic.Bool
@@ -63,10 +70,14 @@ func (l *link) run(ctx context.Context) {
 func (l *link) runSession(ctx context.Context) (wasOpen, answered bool, reason error) {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	s := &session{batches: newMailbox[[]bridge.Envelope](newSignal()), events: l.events, giveUp: giveUp}
+	work := newSignal()
+	s := &session{batches: newMailbox[[]bridge.Envelope](work), preparations: newMailbox[*preparation](work), events: l.events, giveUp: giveUp}
 	sink, err := open(ctx, l.place, func(ctx context.Context) (bridge.Sink, error) {
-		return l.place.Broker.OpenSink(ctx, bridge.SinkSpec{Address: l.place.Address}, s)
+		return l.place.Broker.OpenSink(ctx, bridge.SinkSpec{Address: l.place.Address, Sender: l.sender}, s)
 	})
+	if errors.Is(err, bridge.ErrCannotSettle) {
+		err = fmt.Errorf(`exactly_once is refused: %w. Set guarantee = "at_least_once" on this to`, err)
+	}
 	if err != nil {
 		return false, false, err
 	}
@@ -82,6 +93,10 @@ func (l *link) runSession(ctx context.Context) (wasOpen, answered bool, reason e
 }
 
 func (l *link) write(ctx context.Context, s *session, sink bridge.Sink) error {
+	var settler bridge.Settler
+	if !l.sender.IsZero() {
+		settler = sink.(bridge.Settler)
+	}
 	var batches [][]bridge.Envelope
 	for {
 		select {
@@ -95,6 +110,12 @@ func (l *link) write(ctx context.Context, s *session, sink bridge.Sink) error {
 				return err
 			}
 			batches[i] = nil
+		}
+		for _, round := range s.preparations.take(nil) {
+			if err := round.run(ctx, settler); err != nil {
+				return err
+			}
+			l.events.put(linkEvent{round: round})
 		}
 	}
 }

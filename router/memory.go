@@ -11,15 +11,18 @@ import (
 // safe: each one that it holds keeps its delivery from being acknowledged.
 type memoryLog struct {
 	queues map[string]*memoryQueue
-	freed  signal
+	// maxEntries bounds each queue, where the source's window does not.
+	maxEntries int
 
 	mu      sync.Mutex // guards the queues too
 	lastSeq uint64
 	notes   map[string][]byte
+	// freed is closed when entries leave. It is nil while nobody waits for that.
+	freed chan struct{}
 }
 
-func newMemoryLog(destinations []string) *memoryLog {
-	log := &memoryLog{queues: map[string]*memoryQueue{}, freed: newSignal(), notes: map[string][]byte{}}
+func newMemoryLog(destinations []string, maxEntries int) *memoryLog {
+	log := &memoryLog{queues: map[string]*memoryQueue{}, maxEntries: maxEntries, notes: map[string][]byte{}}
 	for _, name := range destinations {
 		log.queues[name] = &memoryQueue{log: log, ready: newSignal(), lot: map[string]*memoryUnit{}}
 	}
@@ -31,15 +34,23 @@ func (l *memoryLog) Queue(destination string) Queue { return l.queues[destinatio
 // Append waits for room even though the source has a window of its own, because
 // filters can make much more of a message than the source delivered.
 func (l *memoryLog) Append(ctx context.Context, entries []*Entry, done func(error)) error {
-	for l.isFull() {
-		select {
-		case <-l.freed:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	for l.lacksRoom() {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if l.freed == nil {
+			l.freed = make(chan struct{})
+		}
+		freed := l.freed
+		l.mu.Unlock()
+		select {
+		case <-freed:
+		case <-ctx.Done():
+		}
+		l.mu.Lock()
+	}
 	for _, entry := range entries {
 		l.lastSeq++
 		entry.Position.Seq = l.lastSeq
@@ -59,9 +70,20 @@ func (l *memoryLog) Append(ctx context.Context, entries []*Entry, done func(erro
 func (l *memoryLog) isFull() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	return l.lacksRoom()
+}
+
+func (l *memoryLog) announceRoom() {
+	if l.freed != nil {
+		close(l.freed)
+		l.freed = nil
+	}
+}
+
+func (l *memoryLog) lacksRoom() bool {
 	for _, queue := range l.queues {
 		// Twice the source's window, so that messages held there do not fill it alone.
-		if queue.bytes >= 2*windowBytes {
+		if queue.bytes >= 2*windowBytes || queue.depth.Entries >= l.maxEntries {
 			return true
 		}
 	}
@@ -94,6 +116,7 @@ func (l *memoryLog) empty() {
 		queue.unread, queue.depth, queue.bytes = nil, Depth{}, 0
 		clear(queue.lot)
 	}
+	l.announceRoom()
 }
 
 type memoryQueue struct {
@@ -203,7 +226,7 @@ func (q *memoryQueue) Apply(change *Change) error {
 		q.bytes -= entry.Size()
 		entry.receipt.release()
 	}
-	q.log.freed.raise()
+	q.log.announceRoom()
 	return nil
 }
 

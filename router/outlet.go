@@ -1,6 +1,7 @@
 package router
 
 import (
+	"crypto/subtle"
 	"fmt"
 	"time"
 
@@ -21,6 +22,9 @@ type outlet struct {
 	*link
 	// salt makes the keys of this outlet differ from those of every other.
 	salt bridge.Key
+
+	// ledger is set where a send must not be repeated blindly.
+	ledger *ledger
 
 	session *session // nil while the link is down
 	ready   []*lane
@@ -45,6 +49,10 @@ func (o *outlet) batchLimit() int {
 	switch {
 	case o.session == nil:
 		return 0
+	case o.ledger != nil && (o.batchesOut > 0 || !o.ledger.prepared):
+		return 0
+	case o.ledger != nil && !o.isOrdered():
+		return roundSize
 	case !o.isOrdered():
 		return batchSize
 	case o.batchesOut < orderedBatchesOut:
@@ -67,14 +75,11 @@ func (o *outlet) launch(j *job, batch *sentBatch, now time.Time) bridge.Envelope
 	batch.bytes += j.size
 	j.batch = batch
 	o.flight = append(o.flight, j)
-	return bridge.Envelope{Ref: o.firstRef + uint64(len(o.flight)-1), Key: o.keyOf(j.entry)}
+	return bridge.Envelope{Ref: o.firstRef + uint64(len(o.flight)-1), Key: salted(j.entry.Key, o.salt)}
 }
 
-func (o *outlet) keyOf(entry *Entry) bridge.Key {
-	key := entry.Key
-	for i := range key {
-		key[i] ^= o.salt[i]
-	}
+func salted(key, salt bridge.Key) bridge.Key {
+	subtle.XORBytes(key[:], key[:], salt[:])
 	return key
 }
 

@@ -1,9 +1,12 @@
 package router
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,9 +17,13 @@ import (
 
 // Pipeline runs one route. Its methods are safe for concurrent use.
 type Pipeline struct {
-	route       *Route
-	logger      *slog.Logger
+	route  *Route
+	logger *slog.Logger
+	// log is memory on a direct route, and else stored. The other is nil.
+	log         Log
 	memory      *memoryLog
+	stored      StoredLog
+	shaper      *shaper
 	shared      *sharedFailures
 	intake      *intake
 	dispatchers []*dispatcher
@@ -24,39 +31,70 @@ type Pipeline struct {
 	source     *connection
 	attached   atomic.Pointer[attachment]
 	sinkOpened signal
+	running    gate
 	drainOnce  sync.Once
+
+	// life ends when the route is told to stop, or by fail with an error of its log.
+	life context.Context
+	fail context.CancelCauseFunc
+	// replaying is held during a replay.
+	replaying sync.Mutex
 }
 
-// NewPipeline prepares a route. Nothing connects until [Pipeline.Run].
+// NewPipeline prepares a route, and opens its log if it has a store. Nothing
+// connects until [Pipeline.Run], which also closes the log.
 func NewPipeline(route Route, logger *slog.Logger) (*Pipeline, error) {
 	route = route.withDefaults()
 	if err := route.validate(); err != nil {
 		return nil, fmt.Errorf("route %q: %w", route.Name, err)
 	}
 	logger = logger.With("route", route.Name)
-	shaper := &shaper{route: &route}
-	for _, to := range route.To {
-		shaper.destinations = append(shaper.destinations, to.Name)
-	}
-	memory := newMemoryLog(shaper.destinations)
 	p := &Pipeline{
-		route: &route, logger: logger, memory: memory,
-		shared: &sharedFailures{log: memory, senders: map[uint64]string{}},
-		intake: newIntake(shaper, memory, logger),
+		route: &route, logger: logger, shaper: &shaper{route: &route},
 		source: newConnection(logger.With("from", route.From.Address.Name)), sinkOpened: newSignal(),
 	}
+	p.life, p.fail = context.WithCancelCause(context.Background())
+	for _, to := range route.To {
+		p.shaper.destinations = append(p.shaper.destinations, to.Name)
+	}
+	if err := p.openLog(); err != nil {
+		return nil, fmt.Errorf("route %q: %w", route.Name, err)
+	}
+	p.shared = &sharedFailures{log: p.log, senders: map[uint64]string{}}
+	p.intake = p.newIntake()
 	for i := range route.To {
-		p.dispatchers = append(p.dispatchers, p.newDispatcher(&route.To[i], memory.Queue(route.To[i].Name), shaper))
+		p.dispatchers = append(p.dispatchers, p.newDispatcher(&route.To[i]))
 	}
 	return p, nil
 }
 
-func (p *Pipeline) newDispatcher(to *Destination, queue Queue, shaper *shaper) *dispatcher {
+// Name is the route's name.
+func (p *Pipeline) Name() string { return p.route.Name }
+
+func (p *Pipeline) openLog() (err error) {
+	keeping := p.route.Keeping
+	if keeping.Store != nil {
+		p.stored, err = keeping.Store.OpenLog(LogSpec{
+			Route: p.route.Name, Destinations: p.shaper.destinations, MaxSize: keeping.MaxSize, DedupeWindow: keeping.DedupeWindow,
+		})
+		p.log = p.stored
+		return err
+	}
+	maxEntries := math.MaxInt
+	if p.route.Guarantee == AtMostOnce {
+		maxEntries = p.route.From.Window
+	}
+	p.memory = newMemoryLog(p.shaper.destinations, maxEntries)
+	p.log = p.memory
+	return nil
+}
+
+func (p *Pipeline) newDispatcher(to *Destination) *dispatcher {
 	wake := newSignal()
 	d := &dispatcher{
-		route: p.route, to: to, queue: queue, logger: p.logger.With("to", to.Name), shared: p.shared,
+		route: p.route, to: to, queue: p.log.Queue(to.Name), stored: p.stored, logger: p.logger.With("to", to.Name), shared: p.shared,
 		wake: wake, rested: newSignal(), lanes: map[string]*lane{}, readBuffer: make([]*Entry, 0, batchSize),
-		refilterer: &refilterer{shaper: shaper, requests: newMailbox[refiltering](newSignal()), results: newMailbox[refiltering](wake)},
+		refilterer: &refilterer{shaper: p.shaper, requests: newMailbox[refiltering](newSignal()), results: newMailbox[refiltering](wake)},
 	}
 	newOutlet := func(role string, place Place, logger *slog.Logger) *outlet {
 		reader := p.route.From.Reader
@@ -72,24 +110,33 @@ func (p *Pipeline) newDispatcher(to *Destination, queue Queue, shaper *shaper) *
 	if to.Decompress || to.Compress.Algorithm != "" {
 		d.main.encode = func(m *message.Message) (*message.Message, error) { return encodeFor(to, m, p.route.MaxMessageSize) }
 	}
+	if p.stored != nil {
+		d.sweep.due = time.Now() // whatever held a unit may have been mended
+		d.openLedger(p.route.guaranteeTo(to))
+	}
+	if p.route.guaranteeTo(to) == ExactlyOnce {
+		d.main.sender = bridge.KeyOf(p.route.Keeping.Store.ID().String(), p.route.Name, to.Name)
+	}
 	if place := p.route.DeadLetter; place != nil {
 		d.dead = newOutlet("dead_letter", *place, d.logger.With("dead_letter", place.Address.Name))
 	}
 	return d
 }
 
+var errStopped = errors.New("the route has stopped")
+
 // Run moves messages until ctx ends, then finishes what it can within the drain
-// timeout. Trouble with a broker never ends it. It may be called once.
+// timeout. Trouble with a broker never ends it, but an error of the store does.
+// It may be called once.
 func (p *Pipeline) Run(ctx context.Context) error {
-	taking, stopTaking := context.WithCancel(ctx)
-	defer stopTaking()
+	defer context.AfterFunc(ctx, func() { p.fail(errStopped) })()
 	sending, stopSending := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup
-	faults := make([]error, len(p.dispatchers))
-	for i, d := range p.dispatchers {
+	for _, d := range p.dispatchers {
 		workers.Go(func() {
-			faults[i] = d.run(sending)
-			stopTaking()
+			if err := d.run(sending); err != nil {
+				p.fail(err)
+			}
 		})
 		workers.Go(func() { d.refilterer.run(sending) })
 		for _, o := range d.outlets() {
@@ -97,60 +144,34 @@ func (p *Pipeline) Run(ctx context.Context) error {
 		}
 	}
 
-	p.readSource(taking)
+	p.readSource(p.life)
 	p.drain()
+	p.replaying.Lock() // waits for one that is ending
+	defer p.replaying.Unlock()
 	stopSending()
 	workers.Wait()
-	for _, fault := range faults {
-		if fault != nil {
-			return fmt.Errorf("route %q: %w", p.route.Name, fault)
-		}
+
+	err := context.Cause(p.life)
+	if errors.Is(err, errStopped) {
+		err = nil
+	}
+	for _, d := range p.dispatchers {
+		err = cmp.Or(err, d.end())
+	}
+	if p.stored != nil {
+		err = cmp.Or(err, p.stored.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("route %q: %w", p.route.Name, err)
 	}
 	return nil
 }
 
-// drain waits until the dispatchers have done all that they can do without
-// waiting for a broker to mend, or until the drain timeout.
-func (p *Pipeline) drain() {
-	p.drainOnce.Do(func() {
-		deadline := time.After(p.route.DrainTimeout)
-		for _, d := range p.dispatchers {
-			d.beginDrain()
-		}
-		for _, d := range p.dispatchers {
-			if !d.awaitRest(deadline) {
-				p.logger.Warn("stopping with messages unconfirmed; they will be sent again", "to", d.to.Name, "waited", p.route.DrainTimeout)
-				return
-			}
-		}
-	})
-}
-
-func (d *dispatcher) beginDrain() {
+// end keeps operators away from the queue, which is about to be closed.
+func (d *dispatcher) end() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.draining, d.sweep.due = true, time.Time{}
-	d.wake.raise()
-}
-
-func (d *dispatcher) awaitRest(deadline <-chan time.Time) bool {
-	for {
-		d.mu.Lock()
-		failed := d.fault != nil
-		d.mu.Unlock()
-		if failed {
-			return true
-		}
-		select {
-		case <-d.rested:
-		case <-deadline:
-			return false
-		}
-		d.mu.Lock()
-		busy := d.isBusy()
-		d.mu.Unlock()
-		if !busy {
-			return true
-		}
-	}
+	fault := d.fault
+	d.fault = cmp.Or(fault, errStopped)
+	return fault
 }

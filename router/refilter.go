@@ -33,14 +33,22 @@ func (r *refilterer) run(ctx context.Context) {
 			if ctx.Err() != nil {
 				return
 			}
-			raw := rawMessage{message: request.failed.Message, key: request.failed.Key}
-			if request.failed.Unit == hiddenUnit {
-				raw.defaultUnit = hiddenUnit
-			}
-			request.entries = r.shaper.shape(raw, 1, nil)
+			request.entries = r.shaper.shape(rawOfFailed(request.failed), 1, nil)
 			r.results.put(request)
 		}
 	}
+}
+
+// rawOfFailed recovers what the intake knew of a message that failed.
+func rawOfFailed(failed *Entry) rawMessage {
+	raw := rawMessage{message: failed.Message, key: failed.Key, keyIsBrokers: failed.Identity == failureIdentityOfKey(failed.Key)}
+	if failed.Unit == hiddenUnit {
+		raw.defaultUnit = hiddenUnit
+	}
+	if failed.Replayed {
+		raw.replay = &replayed{}
+	}
+	return raw
 }
 
 func (d *dispatcher) collectRefiltered() {
@@ -53,9 +61,18 @@ func (d *dispatcher) collectRefiltered() {
 		if len(entries) == 1 && entries[0].Failure != "" {
 			j.failure = entries[0].Failure
 		} else {
-			d.replace(j, entries)
+			d.replace(j, slices.DeleteFunc(entries, func(part *Entry) bool { return d.isDuplicate(part, j.entry) }))
 		}
 	}
+}
+
+// isDuplicate is the store's check, for a part that did not exist when its failed message was stored.
+func (d *dispatcher) isDuplicate(part, failed *Entry) bool {
+	if part.Identity.IsZero() {
+		return false
+	}
+	own, err := d.stored.Claim(part.Identity, failed.Position.Seq)
+	return d.check(err) && !own
 }
 
 // replace puts the parts of a message that has passed at last in its place. They

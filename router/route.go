@@ -18,6 +18,7 @@ const (
 	DefaultMaxMessageSize = 64 << 20
 	DefaultHeldRetry      = 30 * time.Second
 	DefaultDrainTimeout   = 10 * time.Second
+	DefaultDedupeWindow   = time.Hour
 )
 
 // windowBytes bounds the message bytes that one stage of a route keeps in memory.
@@ -32,6 +33,10 @@ type Route struct {
 	// DeadLetter takes the messages that fail. If it is nil, they are held.
 	DeadLetter *Place
 
+	Guarantee Guarantee
+	// Keeping says how messages are kept on their way. Its zero value is a direct route.
+	Keeping Keeping
+
 	Order Order
 	// OrderBy is the property that names a message's unit.
 	OrderBy string
@@ -44,6 +49,38 @@ type Route struct {
 	DrainTimeout time.Duration
 	// MaxMessageSize bounds a body, also once it is inflated.
 	MaxMessageSize int
+}
+
+// Guarantee says how often a message may arrive.
+type Guarantee uint8
+
+const (
+	// AtLeastOnce repeats a message rather than risk losing it.
+	AtLeastOnce Guarantee = iota
+	// AtMostOnce loses a message rather than risk repeating it.
+	AtMostOnce
+	// ExactlyOnce needs an [Assured] store, and sinks that can settle a doubtful send.
+	ExactlyOnce
+)
+
+// Keeping is a route's use of a store.
+type Keeping struct {
+	Store Store
+	// Reliability is [Direct] if there is no store, and only then.
+	Reliability Reliability
+	// NonPersistent, unless it is zero, is the level for messages that are not persistent.
+	NonPersistent Reliability
+	// MaxSize is the route's quota. Zero means the store's default.
+	MaxSize int64
+	// DedupeWindow is how much connected time [ExactlyOnce] remembers an identity for.
+	DedupeWindow time.Duration
+}
+
+func (k Keeping) levelOf(m *message.Message) Reliability {
+	if m.NonPersistent && k.NonPersistent != Direct {
+		return k.NonPersistent
+	}
+	return k.Reliability
 }
 
 // Place is an address on a broker.
@@ -75,6 +112,17 @@ type Destination struct {
 	Decompress bool
 	// Tries, if not zero, replaces the route's for a message that this destination refuses.
 	Tries int
+	// AtLeastOnce excuses this destination from a route's [ExactlyOnce].
+	AtLeastOnce bool
+	// MaxReliability, unless it is zero, fails a message that is kept at a stronger level.
+	MaxReliability Reliability
+}
+
+func (r *Route) guaranteeTo(to *Destination) Guarantee {
+	if to.AtLeastOnce && r.Guarantee == ExactlyOnce {
+		return AtLeastOnce
+	}
+	return r.Guarantee
 }
 
 // Compression says which bodies to compress. Its zero value compresses none.
@@ -113,6 +161,7 @@ func (r Route) withDefaults() Route {
 	r.MaxMessageSize = cmp.Or(r.MaxMessageSize, DefaultMaxMessageSize)
 	r.From.Window = cmp.Or(r.From.Window, DefaultWindow)
 	r.From.Reader.Route = cmp.Or(r.From.Reader.Route, r.Name)
+	r.Keeping.DedupeWindow = cmp.Or(r.Keeping.DedupeWindow, DefaultDedupeWindow)
 	r.To = slices.Clone(r.To)
 	for i := range r.To {
 		r.To[i].Tries = cmp.Or(r.To[i].Tries, r.Tries)
@@ -130,6 +179,12 @@ func (r *Route) validate() error {
 		return errors.New("it has no destination")
 	case r.DeadLetter != nil && r.DeadLetter.Broker == nil:
 		return errors.New("its dead-letter place has no broker")
+	case (r.Keeping.Store == nil) != (r.Keeping.Reliability == Direct):
+		return errors.New("it must have both a store and a level other than direct, or neither")
+	case r.Keeping.Store == nil && r.Keeping.NonPersistent != Direct:
+		return errors.New("a level for non-persistent messages needs a store")
+	case r.Guarantee == ExactlyOnce && (r.Keeping.Reliability != Assured || r.Keeping.NonPersistent > Assured):
+		return errors.New("exactly-once needs an assured store")
 	}
 	named := map[string]bool{}
 	for _, to := range r.To {

@@ -1,7 +1,6 @@
 package router
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,8 +20,12 @@ type shaper struct {
 type rawMessage struct {
 	message *message.Message
 	key     bridge.Key
+	// keyIsBrokers says that the key is the same if the message is delivered again.
+	keyIsBrokers bool
 	// defaultUnit is the unit if the message names none.
 	defaultUnit string
+	// replay is set for a dead letter.
+	replay *replayed
 }
 
 // failure is why a message could not be shaped, and what is known of its unit.
@@ -41,10 +44,15 @@ func (s *shaper) shape(raw rawMessage, tries int, out []*Entry) []*Entry {
 			return entries
 		}
 		if tries--; tries <= 0 {
-			return append(out, &Entry{
-				Unit: failed.unit, Key: raw.key, To: s.destinations, Message: raw.message,
-				Failure: reasonText(failed.reason), UnitUnknown: failed.unitUnknown,
-			})
+			entry := s.entry(raw, raw.message, s.destinations)
+			entry.Unit, entry.Failure, entry.UnitUnknown = failed.unit, reasonText(failed.reason), failed.unitUnknown
+			if s.route.Guarantee == ExactlyOnce {
+				entry.Identity = failureIdentity(raw)
+			}
+			if raw.replay != nil && raw.replay.to != "" {
+				entry.To = []string{raw.replay.to}
+			}
+			return append(out, entry)
 		}
 	}
 }
@@ -54,14 +62,14 @@ func (s *shaper) attempt(raw rawMessage, out []*Entry) ([]*Entry, *failure) {
 		reason := fmt.Errorf("the body has %d bytes, and max_message_size is %d", size, limit)
 		return nil, s.failure(reason, raw, []*message.Message{raw.message}, s.route.Filters)
 	}
-	if len(s.route.Filters) == 0 {
-		return append(out, s.entry(raw, raw.message, s.destinations)), nil
+	parts := []*message.Message{raw.message}
+	if len(s.route.Filters) > 0 {
+		var failed *failure
+		if parts, failed = s.filter(raw); failed != nil {
+			return nil, failed
+		}
 	}
 
-	parts, failed := s.filter(raw)
-	if failed != nil {
-		return nil, failed
-	}
 	first := len(out)
 	for _, part := range parts {
 		to, err := s.destinationsOf(part)
@@ -73,11 +81,22 @@ func (s *shaper) attempt(raw rawMessage, out []*Entry) ([]*Entry, *failure) {
 	if len(parts) > 1 {
 		keyByContent(out[first:])
 	}
+	if s.route.Guarantee == ExactlyOnce {
+		if err := identify(out[first:], raw); err != nil {
+			return nil, s.failure(err, raw, parts, nil)
+		}
+	}
+	if raw.replay != nil {
+		out = append(out[:first], raw.replay.narrow(out[first:])...)
+	}
 	return out, nil
 }
 
 func (s *shaper) entry(raw rawMessage, part *message.Message, to []string) *Entry {
-	entry := &Entry{Unit: s.route.unitOf(part, raw.message, raw.defaultUnit), Key: raw.key, To: to, Message: part}
+	entry := &Entry{
+		Unit: s.route.unitOf(part, raw.message, raw.defaultUnit), Key: raw.key, To: to, Message: part,
+		Reliability: s.route.Keeping.levelOf(raw.message), Replayed: raw.replay != nil,
+	}
 	if part != raw.message && s.route.DeadLetter != nil {
 		entry.Original = raw.message
 	}
@@ -163,19 +182,6 @@ func (s *shaper) failure(reason error, raw rawMessage, parts []*message.Message,
 		failed.unit = raw.defaultUnit // kept for the next attempt
 	}
 	return failed
-}
-
-// keyByContent gives the parts of a split keys of their own. They follow the
-// content and not the place, so that a filter which comes to split differently
-// cannot make a broker take a new part for one that it has seen.
-func keyByContent(parts []*Entry) {
-	seen := map[bridge.Key]uint64{}
-	for _, part := range parts {
-		content := sha256.Sum256(part.Message.Body)
-		key := bridge.KeyOf(string(part.Key[:]), string(content[:]))
-		part.Key = key.At(seen[key])
-		seen[key]++
-	}
 }
 
 // reasonText is an error as it is kept with a message: never empty, and short

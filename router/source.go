@@ -4,18 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 )
 
-// fruitlessLimit is how many attaches in a row may leave the oldest message
-// unfinished, where the broker discards a message after some number of deliveries.
-const fruitlessLimit = 5
-
-// closeTimeout bounds the wait for a broker to take the last acks.
-const closeTimeout = 2 * time.Second
+var errReattach = errors.New("an operator asked for the unreadable messages to be tried again")
 
 // readSource keeps the route attached to its source until ctx ends.
 func (p *Pipeline) readSource(ctx context.Context) {
@@ -26,7 +20,7 @@ func (p *Pipeline) readSource(ctx context.Context) {
 	}
 	pace := newReconnector(from.Reader.Owner + p.route.Name)
 	fruitless := 0
-	for p.awaitSinks(ctx) {
+	for p.running.wait(ctx) && p.awaitSinks(ctx) {
 		source, err := open(ctx, from.Place, func(ctx context.Context) (bridge.Source, error) {
 			return from.Broker.OpenSource(ctx, spec)
 		})
@@ -44,20 +38,15 @@ func (p *Pipeline) readSource(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		spec.LostAt = time.Now()
+		if !errors.Is(err, errReattach) {
+			spec.LostAt = time.Now()
+		}
 		p.source.down(err)
 		p.forgetDeliveries()
 
-		if attached.firstAcked {
-			fruitless = 0
-		} else if source.Traits().LimitsDeliveries && attached.received.Load() > 0 {
-			fruitless++
-		}
-		if fruitless >= fruitlessLimit {
-			reason := fmt.Sprintf("paused after %d attaches that did not finish the oldest message, because the broker discards a message that is delivered too often", fruitless)
-			p.logger.Error(reason, "last_error", err)
-			p.source.idle(reason)
-			<-ctx.Done()
+		if reason := attached.wear.danger(&fruitless); reason != "" {
+			p.logger.Error(reason+"; `router resume` goes on", "last_error", err)
+			p.running.shut(reason)
 		}
 		pace.wait(ctx, attached.acked.Load() > 0 || time.Since(attachedAt) > reconnectBackoff.longest)
 	}
@@ -73,6 +62,9 @@ func open[T any](ctx context.Context, place Place, attempt func(context.Context)
 // awaitSinks waits until there is somewhere to put messages. A delivery that
 // only sits in the router still counts against the broker's delivery limit.
 func (p *Pipeline) awaitSinks(ctx context.Context) bool {
+	if p.stored != nil {
+		return true
+	}
 	for _, d := range p.dispatchers {
 		for !d.main.state.snapshot().Connected && ctx.Err() == nil {
 			p.source.idle(fmt.Sprintf("waiting for the destination %q", d.to.Name))
@@ -89,12 +81,11 @@ func (p *Pipeline) awaitSinks(ctx context.Context) bool {
 func (p *Pipeline) serve(ctx context.Context, attached *attachment) error {
 	taking, stopTaking := context.WithCancelCause(ctx)
 	defer stopTaking(nil)
-	acking, stopAcking := context.WithCancel(context.Background())
-	var acker sync.WaitGroup
-	acker.Go(func() { stopTaking(attached.acknowledge(acking)) })
+	attached.detach = stopTaking
+	closeSource := attached.startAcking(stopTaking)
 
 	p.attached.Store(attached)
-	err := p.intake.run(taking, attached)
+	err := p.takeFrom(taking, attached)
 	if errors.Is(err, context.Canceled) {
 		err = context.Cause(taking)
 	}
@@ -102,20 +93,43 @@ func (p *Pipeline) serve(ctx context.Context, attached *attachment) error {
 		p.drain()
 	}
 	p.attached.Store(nil)
-	stopAcking()
-	acker.Wait()
-
-	closing, cancel := context.WithTimeout(context.Background(), closeTimeout)
-	defer cancel()
-	if closeErr := attached.source.Close(closing); closeErr != nil && ctx.Err() != nil {
+	if closeErr := closeSource(); closeErr != nil && ctx.Err() != nil {
 		p.logger.Warn("the source may not have the last acknowledgements, and would deliver those messages again", "reason", closeErr)
 	}
 	return err
 }
 
+func (p *Pipeline) takeFrom(ctx context.Context, attached *attachment) error {
+	p.intake.begin(attached)
+	buffer := make([]bridge.Delivery, 0, batchSize)
+	agedUntil := time.Now()
+	for {
+		deliveries, err := attached.source.Receive(ctx, buffer)
+		if err != nil {
+			return err
+		}
+		attached.took(deliveries)
+		if p.stored != nil {
+			now := time.Now()
+			p.stored.Age(now.Sub(agedUntil))
+			agedUntil = now
+		}
+		if !p.running.wait(ctx) {
+			return ctx.Err()
+		}
+		if err := p.intake.take(ctx, deliveries); err != nil {
+			return err
+		}
+		clear(deliveries)
+	}
+}
+
 // forgetDeliveries drops what came from a source that is gone. The next one
 // delivers it again, from the oldest on.
 func (p *Pipeline) forgetDeliveries() {
+	if p.stored != nil || p.route.Guarantee == AtMostOnce {
+		return // they do not depend on the source any longer
+	}
 	for _, d := range p.dispatchers {
 		d.mu.Lock()
 		defer d.mu.Unlock()

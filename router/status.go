@@ -4,8 +4,12 @@ import "time"
 
 // RouteStatus is what a route is doing, and why not more.
 type RouteStatus struct {
-	Name   string           `json:"name"`
+	Name string `json:"name"`
+	// Paused says why the route is paused, and is empty if it is not.
+	Paused string           `json:"paused,omitempty"`
 	Source ConnectionStatus `json:"source"`
+	// Store is nil for a direct route.
+	Store *StoreUsage `json:"store,omitempty"`
 	// Received counts deliveries, and Dropped those of them that the filters dropped.
 	Received int64 `json:"received"`
 	Dropped  int64 `json:"dropped"`
@@ -27,8 +31,9 @@ type ConnectionStatus struct {
 
 // DestinationStatus is the state of one destination of a route.
 type DestinationStatus struct {
-	Name string           `json:"name"`
-	Sink ConnectionStatus `json:"sink"`
+	Name   string           `json:"name"`
+	Paused bool             `json:"paused,omitempty"`
+	Sink   ConnectionStatus `json:"sink"`
 	// DeadLetter is nil if the route has no dead-letter queue.
 	DeadLetter *ConnectionStatus `json:"dead_letter,omitempty"`
 	// WaitReason is why a connected broker is not taking messages.
@@ -44,35 +49,25 @@ type DestinationCounts struct {
 	Sent         int64 `json:"sent"`
 	DeadLettered int64 `json:"dead_lettered"`
 	Expired      int64 `json:"expired"`
-}
-
-// HeldUnit is a unit whose first message cannot go on.
-type HeldUnit struct {
-	Route string `json:"route"`
-	// Destination is where the message could not go, unless it is AtSource.
-	Destination string `json:"destination,omitempty"`
-	// AtSource says that the message could not be read whole.
-	AtSource bool   `json:"at_source,omitempty"`
-	Unit     string `json:"unit"`
-	// HoldsRoute says that the message's unit is not known, so everything waits.
-	HoldsRoute bool      `json:"holds_route,omitempty"`
-	MessageID  string    `json:"message_id,omitempty"`
-	Reason     string    `json:"reason"`
-	Since      time.Time `json:"since"`
-	// Messages is how many wait in the unit, the failed one included.
-	Messages int `json:"messages"`
+	// Abandoned counts the doubtful sends that at-most-once did not repeat.
+	Abandoned int64 `json:"abandoned"`
+	// Skipped counts the held messages that an operator discarded.
+	Skipped int64 `json:"skipped"`
 }
 
 // Status reports the state of the route.
 func (p *Pipeline) Status() RouteStatus {
 	status := RouteStatus{
-		Name: p.route.Name, Source: p.source.snapshot(),
+		Name: p.route.Name, Paused: p.running.reason(), Source: p.source.snapshot(),
 		Received: p.intake.received.Load(), Dropped: p.intake.dropped.Load(), Unreadable: len(p.intake.heldAtSource()),
 	}
 	if attached := p.attached.Load(); attached != nil {
 		acked := attached.acked.Load()
 		status.Unacknowledged = attached.received.Load() - acked
-		status.WindowFull = status.Unacknowledged >= int64(p.route.From.Window) || p.memory.isFull()
+		status.WindowFull = status.Unacknowledged >= int64(p.route.From.Window) || p.memory != nil && p.memory.isFull()
+	}
+	if p.stored != nil {
+		status.Store = new(p.stored.Usage())
 	}
 	for _, d := range p.dispatchers {
 		status.Destinations = append(status.Destinations, d.status())
@@ -85,7 +80,7 @@ func (d *dispatcher) status() DestinationStatus {
 	defer d.mu.Unlock()
 	depth := d.queue.Depth()
 	status := DestinationStatus{
-		Name: d.to.Name, Sink: d.main.state.snapshot(), WaitReason: d.waitReason,
+		Name: d.to.Name, Paused: d.paused, Sink: d.main.state.snapshot(), WaitReason: d.waitReason,
 		DestinationCounts: d.counts, Pending: depth.Entries, HeldUnits: depth.HeldUnits,
 	}
 	if d.dead != nil {

@@ -1,26 +1,24 @@
 package router
 
 import (
-	"fmt"
-	"strings"
+	"strconv"
 
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
-// Units that the router makes up. If a producer used one of these names, its
-// messages would only be kept in order with more others than they need be.
+// Units that the router makes up, spelt so that a shell needs no quotes for them.
+// If a producer used one of these names, its messages would only be kept in order
+// with more others than they need be.
 const (
-	wholeRouteUnit = "(whole route)"
-	hiddenUnit     = "(no visible unit)"
-	loneUnitPrefix = "(message "
+	wholeRouteUnit = "@route"
+	hiddenUnit     = "@unnamed"
+	loneUnitPrefix = "@message-"
 )
 
 // loneUnit names a unit for a message that has none but must wait by itself.
 func loneUnit(entry *Entry) string {
-	return fmt.Sprintf("%s%d)", loneUnitPrefix, entry.Position.Seq)
+	return loneUnitPrefix + strconv.FormatUint(entry.Position.Seq, 10)
 }
-
-func isLoneUnit(unit string) bool { return strings.HasPrefix(unit, loneUnitPrefix) }
 
 // unitOf names the unit of a part that the filters made of original. What the
 // producer said outranks what a filter left behind, so that redacting a

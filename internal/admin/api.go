@@ -1,0 +1,207 @@
+package admin
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/wasmrouter/wasmrouter/message"
+	"github.com/wasmrouter/wasmrouter/router"
+	"github.com/wasmrouter/wasmrouter/selector"
+)
+
+const (
+	// DefaultHeldLimit is how many held units a listing has unless it asks for more.
+	DefaultHeldLimit = 100
+	largestHeldLimit = 100_000
+)
+
+// Status is the answer to status, pause and resume.
+type Status struct {
+	Routes []router.RouteStatus `json:"routes"`
+}
+
+// Held is the answer to the calls about held units.
+type Held struct {
+	Units []router.HeldUnit `json:"units"`
+}
+
+// replayLine is one line of the answer to replay: letters, then the result.
+type replayLine struct {
+	Letter *message.Message     `json:"letter,omitempty"`
+	Result *router.ReplayResult `json:"result,omitempty"`
+	failure
+}
+
+type failure struct {
+	Error string `json:"error,omitempty"`
+}
+
+var errBadRequest = errors.New("bad request")
+
+type api struct {
+	pipelines func() []*router.Pipeline
+}
+
+func (a api) handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /api/status", answer(a.statusAfter(func(*router.Pipeline, string) error { return nil })))
+	mux.Handle("POST /api/pause", answer(a.statusAfter((*router.Pipeline).Pause)))
+	mux.Handle("POST /api/resume", answer(a.statusAfter((*router.Pipeline).Resume)))
+	mux.Handle("GET /api/held", answer(a.listHeld))
+	mux.Handle("POST /api/held/retry-all", answer(a.retryAll))
+	mux.Handle("GET /api/held/show", answer(a.onUnit(func(_ *http.Request, p *router.Pipeline, to, unit string) ([]router.HeldUnit, error) {
+		return p.HeldMessages(to, unit)
+	})))
+	mux.Handle("POST /api/held/retry", answer(a.onUnit(func(_ *http.Request, p *router.Pipeline, to, unit string) ([]router.HeldUnit, error) {
+		return p.Retry(to, unit)
+	})))
+	mux.Handle("POST /api/held/skip", answer(a.onUnit(func(r *http.Request, p *router.Pipeline, to, unit string) ([]router.HeldUnit, error) {
+		return p.Skip(r.Context(), to, unit)
+	})))
+	mux.HandleFunc("POST /api/replay", a.replay)
+	return mux
+}
+
+func answer[Answer any](call func(*http.Request) (Answer, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if result, err := call(r); err != nil {
+			respondError(w, err)
+		} else {
+			respond(w, http.StatusOK, result)
+		}
+	}
+}
+
+func respondError(w http.ResponseWriter, err error) {
+	status := http.StatusConflict
+	if errors.Is(err, router.ErrNotFound) {
+		status = http.StatusNotFound
+	} else if errors.Is(err, errBadRequest) {
+		status = http.StatusBadRequest
+	}
+	respond(w, status, failure{Error: err.Error()})
+}
+
+func respond[Body any](w http.ResponseWriter, status int, body Body) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // only the client can make this fail
+}
+
+// chosen is the route that the query names, or all of them if it names none.
+func (a api) chosen(query url.Values) ([]*router.Pipeline, error) {
+	all, name := a.pipelines(), query.Get("route")
+	if name == "" && query.Get("to") != "" {
+		return nil, fmt.Errorf("%w: a destination needs its route", errBadRequest)
+	} else if name == "" {
+		return all, nil
+	}
+	var names []string
+	for _, pipeline := range all {
+		if pipeline.Name() == name {
+			return []*router.Pipeline{pipeline}, nil
+		}
+		names = append(names, pipeline.Name())
+	}
+	return nil, fmt.Errorf("%w: there is no route %q, only %q", router.ErrNotFound, name, names)
+}
+
+func (a api) one(query url.Values) (*router.Pipeline, error) {
+	if query.Get("route") == "" {
+		return nil, fmt.Errorf("%w: name a route", errBadRequest)
+	}
+	chosen, err := a.chosen(query)
+	if err != nil {
+		return nil, err
+	}
+	return chosen[0], nil
+}
+
+func (a api) statusAfter(act func(pipeline *router.Pipeline, destination string) error) func(*http.Request) (Status, error) {
+	return func(r *http.Request) (Status, error) {
+		status := Status{Routes: []router.RouteStatus{}}
+		chosen, err := a.chosen(r.URL.Query())
+		for _, pipeline := range chosen {
+			err = cmp.Or(err, act(pipeline, r.URL.Query().Get("to")))
+			status.Routes = append(status.Routes, pipeline.Status())
+		}
+		return status, err
+	}
+}
+
+func (a api) retryAll(r *http.Request) (Status, error) {
+	return a.statusAfter(func(pipeline *router.Pipeline, destination string) error {
+		return pipeline.RetryAll(destination, r.URL.Query().Get("resend_doubts") == "true")
+	})(r)
+}
+
+func (a api) listHeld(r *http.Request) (Held, error) {
+	query, held := r.URL.Query(), Held{Units: []router.HeldUnit{}}
+	limit, err := number(query, "limit", largestHeldLimit)
+	if err != nil {
+		return held, err
+	}
+	chosen, err := a.chosen(query)
+	for _, pipeline := range chosen {
+		units, listErr := pipeline.Held(query.Get("to"), cmp.Or(limit, DefaultHeldLimit)-len(held.Units))
+		held.Units, err = append(held.Units, units...), cmp.Or(err, listErr)
+	}
+	return held, err
+}
+
+func (a api) onUnit(act func(r *http.Request, pipeline *router.Pipeline, to, unit string) ([]router.HeldUnit, error)) func(*http.Request) (Held, error) {
+	return func(r *http.Request) (Held, error) {
+		query := r.URL.Query()
+		pipeline, err := a.one(query)
+		if err != nil {
+			return Held{}, err
+		}
+		units, err := act(r, pipeline, query.Get("to"), query.Get("unit"))
+		return Held{Units: units}, err
+	}
+}
+
+func (a api) replay(w http.ResponseWriter, r *http.Request) {
+	query := r.URL.Query()
+	options := router.ReplayOptions{DryRun: query.Get("dry_run") == "true"}
+	pipeline, err := a.one(query)
+	if err == nil {
+		options.Count, err = number(query, "count", 1<<31-1)
+	}
+	if err == nil && query.Has("select") {
+		if options.Select, err = selector.Parse(query.Get("select")); err != nil {
+			err = fmt.Errorf("%w: %w", errBadRequest, err)
+		}
+	}
+	if err != nil {
+		respondError(w, err)
+		return
+	}
+
+	w.Header().Set("Content-Type", "application/jsonl")
+	lines := json.NewEncoder(w)
+	if options.DryRun {
+		options.Chosen = func(letter *message.Message) { _ = lines.Encode(replayLine{Letter: letter}) } // a client that has gone ends the context
+	}
+	result, err := pipeline.Replay(r.Context(), options)
+	last := replayLine{Result: &result}
+	if err != nil {
+		last.Error = err.Error()
+	}
+	_ = lines.Encode(last)
+}
+
+// number is zero for a parameter that is not given.
+func number(query url.Values, name string, most int) (int, error) {
+	value, err := strconv.Atoi(cmp.Or(query.Get(name), "0"))
+	if err != nil || value < 0 || value > most {
+		return 0, fmt.Errorf("%w: %s must be a whole number up to %d", errBadRequest, name, most)
+	}
+	return value, nil
+}

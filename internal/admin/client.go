@@ -1,0 +1,105 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/wasmrouter/wasmrouter/internal/userdir"
+	"github.com/wasmrouter/wasmrouter/message"
+	"github.com/wasmrouter/wasmrouter/router"
+)
+
+// TokenVariable is the environment variable from which the commands take a token.
+const TokenVariable = "ROUTER_ADMIN_TOKEN"
+
+// callTimeout bounds every call but a replay, which takes as long as it has letters.
+const callTimeout = time.Minute
+
+// Client calls a router's admin API.
+type Client struct {
+	base  *url.URL
+	token string
+}
+
+// NewClient is for the API at a URL, or at a host and port. With no token, it
+// takes the one that a router on this machine generated.
+func NewClient(address, token string) (*Client, error) {
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	base, err := url.Parse(address)
+	if err != nil || base.Host == "" || base.User != nil {
+		return nil, errors.New("the admin address must be a URL such as http://127.0.0.1:9797")
+	}
+	ip, _ := netip.ParseAddr(base.Hostname()) // a name gives the zero address, which is not local
+	if token == "" && (base.Hostname() == "localhost" || ip.IsLoopback() || ip.IsUnspecified()) {
+		token, _ = userdir.Read(tokenFile(base.Port())...) // without one, the router's answer says what to do
+	}
+	return &Client{base: base, token: token}, nil
+}
+
+// Call makes one call, and reads its answer.
+func Call[Answer Status | Held](ctx context.Context, client *Client, method, path string, query url.Values) (answer Answer, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	err = client.do(ctx, method, path, query, func(body *json.Decoder) error { return body.Decode(&answer) })
+	return answer, err
+}
+
+// Replay replays dead letters. A dry run gives each chosen letter to each.
+func (c *Client) Replay(ctx context.Context, query url.Values, each func(*message.Message) error) (result router.ReplayResult, err error) {
+	err = c.do(ctx, http.MethodPost, "replay", query, func(body *json.Decoder) error {
+		for {
+			var line replayLine
+			if err := body.Decode(&line); err != nil {
+				return fmt.Errorf("the answer was cut off: %w", err)
+			}
+			if line.Result == nil {
+				if err := each(line.Letter); err != nil {
+					return err
+				}
+				continue
+			}
+			if result = *line.Result; line.Error != "" {
+				return errors.New(line.Error)
+			}
+			return nil
+		}
+	})
+	return result, err
+}
+
+func (c *Client) do(ctx context.Context, method, path string, query url.Values, read func(*json.Decoder) error) error {
+	target := c.base.JoinPath("api", path)
+	target.RawQuery = query.Encode()
+	request, err := http.NewRequestWithContext(ctx, method, target.String(), nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Authorization", "Bearer "+c.token)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return fmt.Errorf("no router answers at %s; if one runs elsewhere, give --admin: %w", c.base, errors.Unwrap(err))
+	}
+	defer response.Body.Close()
+
+	body := json.NewDecoder(response.Body)
+	if response.StatusCode == http.StatusOK {
+		return read(body)
+	}
+	var failed failure
+	switch {
+	case body.Decode(&failed) != nil || failed.Error == "":
+		return fmt.Errorf("%s answers %s, and does not seem to be a router", c.base, response.Status)
+	case response.StatusCode == http.StatusUnauthorized:
+		return fmt.Errorf("%s: run this as the router's user, or put the config's token in %s", failed.Error, TokenVariable)
+	}
+	return errors.New(failed.Error)
+}

@@ -1,0 +1,200 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/message"
+	"github.com/wasmrouter/wasmrouter/selector"
+)
+
+const (
+	// replayQuiet is how long a dead-letter queue must be silent to count as read to its end.
+	replayQuiet = 1500 * time.Millisecond
+	// replayWindow is how many letters a replay can pass over, since they stay unacknowledged.
+	replayWindow = 65535
+)
+
+// ReplayOptions choose dead letters.
+type ReplayOptions struct {
+	// Select, if set, must match a letter. It sees the router_ properties too.
+	Select *selector.Selector
+	// Count, if not zero, is the most that are chosen.
+	Count int
+	// DryRun takes nothing.
+	DryRun bool
+	// Chosen, if set, is told of each letter.
+	Chosen func(letter *message.Message)
+}
+
+// ReplayResult counts the letters that a replay saw.
+type ReplayResult struct {
+	Chosen int `json:"chosen"`
+	// Replayed is those of the chosen that have left the dead-letter queue.
+	Replayed int `json:"replayed"`
+	// Left is those that were not chosen, or are another route's.
+	Left int `json:"left"`
+	// Orphaned is those of the left whose destination the route no longer has.
+	Orphaned int `json:"orphaned"`
+}
+
+// Replay takes the route's dead letters back. Each goes through the filters
+// again, is not stopped as a duplicate, and goes only to the destination at which
+// it failed. It leaves the dead-letter queue when the route has it as safe as any
+// message from its source.
+func (p *Pipeline) Replay(ctx context.Context, options ReplayOptions) (ReplayResult, error) {
+	place := p.route.DeadLetter
+	if place == nil {
+		return ReplayResult{}, fmt.Errorf("route %q has no dead_letter", p.route.Name)
+	}
+	if !p.replaying.TryLock() {
+		return ReplayResult{}, fmt.Errorf("route %q is being replayed already", p.route.Name)
+	}
+	defer p.replaying.Unlock()
+	if p.life.Err() != nil {
+		return ReplayResult{}, errStopped
+	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	defer context.AfterFunc(p.life, func() { stop(errStopped) })()
+
+	source, err := open(ctx, *place, func(ctx context.Context) (bridge.Source, error) {
+		return place.Broker.OpenSource(ctx, bridge.SourceSpec{
+			Address: place.Address, Reader: bridge.Reader{Route: "replay-" + p.route.Name},
+			Window: replayWindow, WindowBytes: 4 * windowBytes, MaxMessageSize: max(p.route.MaxMessageSize, DefaultMaxMessageSize),
+			AllowEmptyBody: p.route.From.AllowEmptyBody,
+		})
+	})
+	if err != nil {
+		return ReplayResult{}, fmt.Errorf("reading the dead letters: %w", err)
+	}
+	r := &replay{pipeline: p, options: options, began: time.Now(), attached: newAttachment(source), intake: p.newIntake()}
+	r.intake.adapt = r.unwrap
+	r.intake.begin(r.attached)
+	closeSource := r.attached.startAcking(stop)
+	err = r.run(ctx)
+	renewed := 0
+	if err == nil {
+		renewed, err = r.renewWornLetters(ctx)
+	}
+	if errors.Is(err, context.Canceled) {
+		err = context.Cause(ctx)
+	}
+	err = errors.Join(err, closeSource())
+	r.result.Replayed = int(r.attached.acked.Load()) - renewed
+	return r.result, err
+}
+
+type replay struct {
+	pipeline *Pipeline
+	options  ReplayOptions
+	began    time.Time
+	attached *attachment
+	intake   *intake
+	result   ReplayResult
+	// reachedEnd says that a letter has come which is younger than the replay.
+	reachedEnd bool
+	// staying has the letters that stay, if the broker counts their deliveries.
+	staying []bridge.Delivery
+}
+
+// run reads until the queue is quiet and the chosen letters have stopped leaving it.
+func (r *replay) run(ctx context.Context) error {
+	buffer := make([]bridge.Delivery, 0, batchSize)
+	acked, ackedAt := int64(0), time.Now()
+	for {
+		listening, cancel := context.WithTimeout(ctx, replayQuiet)
+		deliveries, err := r.attached.source.Receive(listening, buffer)
+		quiet := listening.Err() != nil && ctx.Err() == nil
+		cancel()
+		if err != nil && !quiet {
+			return err
+		}
+		if err == nil {
+			r.attached.took(deliveries)
+			if err := r.intake.take(ctx, slices.DeleteFunc(deliveries, r.passesOver)); err != nil {
+				return err
+			}
+		}
+		if now := r.attached.acked.Load(); now != acked {
+			acked, ackedAt = now, time.Now()
+		}
+		finished := r.options.DryRun || acked == int64(r.result.Chosen) || time.Since(ackedAt) > r.pipeline.route.DrainTimeout
+		if finished && (err != nil || r.reachedEnd) {
+			return nil
+		}
+	}
+}
+
+// passesOver counts a letter, and reports whether it stays where it is.
+func (r *replay) passesOver(delivery bridge.Delivery) bool {
+	chosen := delivery.Unreadable == nil && r.chooses(delivery.Message)
+	if chosen {
+		if r.result.Chosen++; r.options.Chosen != nil {
+			r.options.Chosen(delivery.Message)
+		}
+	} else {
+		r.result.Left++
+	}
+	stays := !chosen || r.options.DryRun
+	if stays && delivery.Unreadable == nil && r.attached.source.Traits().LimitsDeliveries {
+		r.staying = append(r.staying, delivery)
+	}
+	return stays
+}
+
+func (r *replay) chooses(letter *message.Message) bool {
+	// A letter that fails again comes round, and must not be taken for ever.
+	failedAt, err := time.Parse(time.RFC3339, textOf(letter, FailedAtProperty))
+	if err == nil && !failedAt.Before(r.began.Truncate(time.Millisecond)) && !failedAt.After(time.Now()) {
+		r.reachedEnd = true
+		return false
+	}
+	if textOf(letter, RouteProperty) != r.pipeline.route.Name || r.options.Count > 0 && r.result.Chosen >= r.options.Count ||
+		r.options.Select != nil && !r.options.Select.Matches(letter) {
+		return false
+	}
+	if to := textOf(letter, ToProperty); to != "" && !slices.Contains(r.pipeline.shaper.destinations, to) {
+		r.result.Orphaned++
+		return false
+	}
+	return true
+}
+
+// replayed is what a dead letter says of where it failed.
+type replayed struct{ to, part string }
+
+// unwrap makes a letter the message that it was.
+func (r *replay) unwrap(raw *rawMessage) {
+	letter := raw.message
+	raw.replay = &replayed{to: textOf(letter, ToProperty), part: textOf(letter, PartProperty)}
+	// Copies of a letter are one message, unless somebody has edited one.
+	if name := textOf(letter, LetterProperty); name != "" {
+		raw.key = bridge.KeyOf("replay", name, contentOf(letter).String())
+	}
+	raw.message = letter.Clone()
+	for _, name := range []string{ErrorProperty, RouteProperty, ToProperty, FailedAtProperty, ExpirationProperty, LetterProperty, PartProperty} {
+		raw.message.Properties.Delete(name)
+	}
+}
+
+// narrow keeps of a replayed message's entries only what failed. If the filters
+// no longer make the part that failed, that is all of them.
+func (r *replayed) narrow(entries []*Entry) []*Entry {
+	if r.to != "" {
+		entries = slices.DeleteFunc(entries, func(entry *Entry) bool { return !slices.Contains(entry.To, r.to) })
+		for _, entry := range entries {
+			entry.To = []string{r.to}
+		}
+	}
+	if r.part != "" {
+		if i := slices.IndexFunc(entries, func(entry *Entry) bool { return contentOf(entry.Message).String() == r.part }); i >= 0 {
+			return entries[i : i+1]
+		}
+	}
+	return entries
+}
