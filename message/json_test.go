@@ -40,6 +40,19 @@ func TestJSONFormIsReadWithItsTypes(t *testing.T) {
 	}
 }
 
+func TestEmptyHeaderIsNotAnAbsentOne(t *testing.T) {
+	const line = `{"type":"","persistent":true,"properties":{"a":1}}`
+	var m message.Message
+	if err := json.Unmarshal([]byte(line), &m); err != nil {
+		t.Fatal(err)
+	}
+	_, hasType := m.Header(message.TypeHeader)
+	_, hasID := m.Header(message.IDHeader)
+	if written, _ := m.MarshalJSON(); !hasType || hasID || string(written) != line {
+		t.Errorf("type stated: %v, ID stated: %v, written as %s", hasType, hasID, written)
+	}
+}
+
 func TestEmptyObjectIsAPersistentMessageOfDefaultPriority(t *testing.T) {
 	var m message.Message
 	if err := json.Unmarshal([]byte(`{}`), &m); err != nil || m.NonPersistent || m.Priority.Level() != 4 {

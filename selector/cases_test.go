@@ -42,7 +42,7 @@ func recorded(t testing.TB) (cases []recordedCase, messages []*message.Message) 
 		if err != nil {
 			t.Fatal(err)
 		}
-		messages = append(messages, line.ForSelector())
+		messages = append(messages, line.Message)
 	}
 	if len(cases) != 967 || len(messages) != 40 {
 		t.Fatalf("read %d cases and %d messages", len(cases), len(messages))

@@ -13,7 +13,6 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -97,13 +96,10 @@ func decode(text []byte) (*message.Message, error) {
 	if escape := loneSurrogate(text); escape != nil {
 		return nil, fmt.Errorf("%s is half of a character, which UTF-8 cannot hold", escape)
 	}
-	var m *message.Message
-	err := json.Unmarshal(text, &m)
+	m := new(message.Message)
+	err := m.UnmarshalJSON(text)
 	if _, malformed := errors.AsType[*json.SyntaxError](err); malformed {
 		return nil, fmt.Errorf("not one whole JSON object: %w (each message takes one line, as `jq -c` writes it)", err)
-	}
-	if err == nil && m == nil {
-		err = errors.New("a message is a JSON object, not null")
 	}
 	return m, err
 }
@@ -135,27 +131,4 @@ func escapedUnit(text []byte) rune {
 	}
 	unit, _ := strconv.ParseUint(string(text[2:6]), 16, 16)
 	return rune(unit)
-}
-
-// textHeaders are the fields of the JSON form that a selector reads as strings.
-var textHeaders = map[string]string{
-	"id": "JMSMessageID", "correlation_id": "JMSCorrelationID", "type": "JMSType", "unit": "JMSXGroupID", "user_id": "JMSXUserID",
-}
-
-// ForSelector is the message to test with a selector, and not to send. JMS tells
-// an empty header from an absent one, and so does a line, but a Message does not.
-// Here each empty header is a property of its name, which a selector falls back on.
-func (l Line) ForSelector() *message.Message {
-	m := l.Message
-	if !bytes.Contains(l.Text, []byte(`""`)) {
-		return m
-	}
-	gjson.ParseBytes(l.Text).ForEach(func(field, content gjson.Result) bool {
-		if name, found := textHeaders[field.Str]; found && content.Raw == `""` {
-			m = m.Clone()
-			m.Properties.Set(name, message.StringValue(""))
-		}
-		return true
-	})
-	return m
 }
