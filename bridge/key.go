@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/binary"
 	"encoding/hex"
 )
@@ -28,5 +29,17 @@ func (k Key) At(n uint64) Key {
 
 // IsZero reports whether the key means none.
 func (k Key) IsZero() bool { return k == Key{} }
+
+// IDPrefix starts each ID that a router gives a broker, so that the next router
+// can tell it from a producer's.
+const IDPrefix = "wr~"
+
+// ArtemisIDProperty is where Artemis looks for that ID. It delivers the property too, by any protocol.
+const ArtemisIDProperty = "_AMQ_DUPL_ID"
+
+// ID is the key as a broker's duplicate detection gets it.
+func (k Key) ID() string {
+	return string(base64.RawURLEncoding.AppendEncode(append(make([]byte, 0, 32), IDPrefix...), k[:]))
+}
 
 func (k Key) String() string { return hex.EncodeToString(k[:]) }

@@ -56,3 +56,5 @@ const (
 	// second copy if it were sent now.
 	Covered
 )
+
+func (v Verdict) String() string { return [...]string{"unsettled", "arrived", "absent", "covered"}[v] }

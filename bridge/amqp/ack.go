@@ -14,7 +14,7 @@ func (s *source) Ack(tags []bridge.Tag) error {
 	handles := make([]*amqp.Message, 0, len(tags))
 	s.update(func() {
 		for _, tag := range tags {
-			if handle := s.window.release(tag); handle != nil {
+			if handle, found := s.window.Release(tag); found {
 				handles = append(handles, handle)
 			}
 		}
@@ -59,12 +59,18 @@ func (s *source) followAcks(ctx context.Context) error {
 	// A drain goes through the queue. RabbitMQ holds acks back while a quorum queue is
 	// busy, and drops them if the session ends. There the first drain finds the queue
 	// done with what kept it busy, and the second follows the acks that this set free.
-	err := s.receiver.DrainCredit(ctx, nil)
-	if err == nil && s.quorum {
-		err = s.receiver.DrainCredit(ctx, nil)
+	drains := 1
+	if s.quorum {
+		drains = 2
+	}
+	// go-amqp reports success for a drain during which the link dies. Only one more tells.
+	for range drains + 1 {
+		if err := s.receiver.DrainCredit(ctx, nil); err != nil {
+			return err
+		}
 	}
 	s.update(func() { s.window.credit = 0 })
-	return err
+	return nil
 }
 
 // Close does not close the link: on some brokers that deletes a subscription, and

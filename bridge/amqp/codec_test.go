@@ -11,6 +11,7 @@ import (
 
 	"github.com/Azure/go-amqp"
 
+	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/bridge/bridgetest"
 	"github.com/wasmrouter/wasmrouter/internal/wire"
 	"github.com/wasmrouter/wasmrouter/message"
@@ -20,7 +21,7 @@ var orders = message.Address{Kind: message.Queue, Name: "orders"}
 
 func encoded(t testing.TB, d dialect, m *message.Message) []byte {
 	t.Helper()
-	native, err := newEncoder(d, orders).encode(m)
+	native, err := newEncoder(d, orders).encode(m, bridge.Key{})
 	must(t, err)
 	content, err := native.MarshalBinary()
 	must(t, err)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/wasmrouter/wasmrouter/internal/wire"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -118,7 +117,7 @@ func (d dialect) decode(encoded []byte) (m *message.Message, failures uint32, er
 
 	// A body that came as an AMQP value is of that kind, whatever its encoding says.
 	native := m.Kind
-	if vouched := wire.Restore(m); !vouched && s.bodySection != sectionData {
+	if vouched := restore(m); !vouched && s.bodySection != sectionData {
 		m.Kind = native
 	}
 	if err = errors.Join(in.err, in.unsupported); err == nil {

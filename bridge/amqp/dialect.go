@@ -12,16 +12,21 @@ import (
 
 // dialect is what the mapping of addresses and messages depends on.
 type dialect struct {
+	// product is what the broker calls itself, if anything.
+	product  string
 	rabbit   bool
 	username string
 }
 
+const artemisProduct = "apache-activemq-artemis"
+
 func dialectOf(greeting map[string]any, username string) (dialect, error) {
-	rabbit := greeting["product"] == "RabbitMQ"
+	product, _ := greeting["product"].(string)
+	rabbit := product == "RabbitMQ"
 	if version, _ := greeting["version"].(string); rabbit && strings.HasPrefix(version, "3.") {
 		return dialect{}, fmt.Errorf("the broker is RabbitMQ %s, and AMQP 1.0 needs 4.0 or later: upgrade it, or use its STOMP plugin", version)
 	}
-	return dialect{rabbit: rabbit, username: username}, nil
+	return dialect{product: product, rabbit: rabbit, username: username}, nil
 }
 
 const (

@@ -8,6 +8,7 @@ import (
 
 	"github.com/Azure/go-amqp"
 
+	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/internal/wire"
 	"github.com/wasmrouter/wasmrouter/message"
 )
@@ -18,8 +19,9 @@ import (
 // It reuses its memory: a result is valid until the next call.
 type encoder struct {
 	dialect
-	to     message.Address
-	target string
+	to       message.Address
+	target   string
+	keyPlace keyPlace
 
 	out        amqp.Message
 	header     amqp.MessageHeader
@@ -39,7 +41,7 @@ func newEncoder(d dialect, to message.Address) *encoder {
 	return &encoder{dialect: d, to: to, target: d.spell(to), annotations: amqp.Annotations{}, applicationProperties: map[string]any{}}
 }
 
-func (e *encoder) encode(m *message.Message) (*amqp.Message, error) {
+func (e *encoder) encode(m *message.Message, key bridge.Key) (*amqp.Message, error) {
 	clear(e.annotations)
 	clear(e.applicationProperties)
 	e.out = amqp.Message{Header: &e.header, Properties: &e.properties}
@@ -48,6 +50,7 @@ func (e *encoder) encode(m *message.Message) (*amqp.Message, error) {
 	e.encodeHeader(m)
 	e.encodeProperties(m)
 	e.encodeApplicationProperties(m)
+	e.encodeKey(m, key)
 	e.encodeAnnotations(m)
 	kind := e.encodeBody(m)
 	annotateKind(e.annotations, kindAnnotation, jmsBodyKinds, kind)
@@ -156,7 +159,9 @@ func (e *encoder) encodeApplicationProperties(m *message.Message) {
 		value, fits := nativeValue(property.Value)
 		switch {
 		// The standard allows no lists or maps here. RabbitMQ does, and its clients use them.
-		case !fits, isCollection(property.Value) && !e.rabbit, property.Name == wire.MetaHeader, !utf8.ValidString(property.Name):
+		case !fits, isCollection(property.Value) && !e.rabbit, property.Name == wire.MetaHeader, !utf8.ValidString(property.Name),
+			// A producer's ID must not make Artemis drop the message.
+			property.Name == bridge.ArtemisIDProperty && e.product == artemisProduct:
 			e.aside().Properties = append(e.rest.Properties, property)
 		case property.Name == replyGroupProperty && property.Value.Type() == message.TypeString:
 			e.properties.ReplyToGroupID = new(property.Value.Raw())

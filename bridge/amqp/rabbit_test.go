@@ -144,7 +144,7 @@ func TestLargeMessagesAfterSmallOnesStayInTheBroker(t *testing.T) {
 			time.Sleep(300 * time.Millisecond) // time for an unbounded reader to take the rest
 		}
 		s.update(func() {
-			if held := s.window.held; held.count > count/2 {
+			if held := s.window.Held(); held.Count > count/2 {
 				t.Fatalf("it holds %+v for a window of %d bytes", held, large)
 			}
 		})

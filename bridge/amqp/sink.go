@@ -39,6 +39,10 @@ type pendingSend struct {
 
 func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter bridge.Reporter) (bridge.Sink, error) {
 	return open(ctx, b, func(ctx context.Context, c *connection) (bridge.Sink, error) {
+		keyPlace, err := b.keyPlace(c.dialect)
+		if err != nil && !spec.Sender.IsZero() {
+			return nil, err
+		}
 		address, _, err := b.locate(ctx, c, spec.Address)
 		if err != nil {
 			return nil, err
@@ -47,6 +51,7 @@ func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter br
 			conn: c, encoder: newEncoder(c.dialect, address), reporter: reporter,
 			unconfirmed: make(chan pendingSend, maxUnconfirmed), ended: make(chan struct{}),
 		}
+		s.encoder.keyPlace = keyPlace
 		session, err := c.NewSession(ctx, nil)
 		if err == nil {
 			s.sender, err = session.NewSender(ctx, c.spell(address), &amqp.SenderOptions{TargetCapabilities: capabilities(address)})
@@ -59,6 +64,9 @@ func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter br
 			close(s.ended)
 			s.reporter.Broken(s.brokenBy(err))
 		})
+		if !spec.Sender.IsZero() {
+			return settler{s, b.endpoint.DuplicateWindow}, nil
+		}
 		return s, nil
 	})
 }
@@ -72,7 +80,7 @@ func (s *sink) brokenBy(err error) error {
 func (s *sink) Send(ctx context.Context, batch []bridge.Envelope) error {
 	for _, envelope := range batch {
 		sent := pendingSend{ref: envelope.Ref, size: envelope.Message.Size()}
-		encoded, err := s.encoder.encode(envelope.Message)
+		encoded, err := s.encoder.encode(envelope.Message, envelope.Key)
 		if err == nil {
 			// Sender.Send would take "released" for success, and wait for each outcome.
 			sent.receipt, err = s.sender.SendWithReceipt(ctx, encoded, nil)

@@ -52,7 +52,7 @@ func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge
 		}
 		s := &source{
 			conn: c, address: address, maxSize: spec.MaxMessageSize, wake: make(chan struct{}, 1),
-			window: window{limit: load{spec.Window, spec.WindowBytes}, unacked: map[bridge.Tag]arrival{}},
+			window: newWindow(spec.Window, spec.WindowBytes),
 		}
 		s.drained.L = &s.mu
 		if err = s.takeOver(ctx, b, spec); err == nil {
@@ -83,7 +83,7 @@ func (s *source) takeOver(ctx context.Context, b *broker, spec bridge.SourceSpec
 		s.quorum = true
 		s.traits.LimitsDeliveries = fmt.Sprint(state.Arguments["x-delivery-limit"]) != "-1"
 		if state.Consumers == 0 {
-			s.window.unsorted = state.Ready
+			s.window.SortFirst(state.Ready)
 		}
 	}
 	return err
@@ -153,7 +153,7 @@ func (s *source) admit(bytes int) error {
 }
 
 func (s *source) receiveAll(patience time.Duration) error {
-	for sorting := s.window.unsorted > 0; ; {
+	for sorting := s.window.IsSorting(); ; {
 		ctx, cancel := context.Background(), func() {}
 		if sorting {
 			ctx, cancel = context.WithTimeout(ctx, patience)
@@ -169,11 +169,11 @@ func (s *source) receiveAll(patience time.Duration) error {
 					s.partial = 0
 					s.window.arrive(next)
 				}
-				sorting = s.window.unsorted > 0
+				sorting = s.window.IsSorting()
 			})
 		case errors.Is(err, context.DeadlineExceeded):
 			// The messages that were counted have expired, or gone to another consumer.
-			s.update(s.window.sort)
+			s.update(s.window.Sort)
 			sorting = false
 		default:
 			return err
@@ -188,8 +188,8 @@ func (s *source) decode(handle *amqp.Message) arrival {
 	}
 	handle.Data = nil
 
-	a := arrival{handle: handle, size: len(encoded)}
-	a.Message, a.failures, a.Unreadable = s.conn.decode(encoded)
+	a := arrival{Handle: handle, Size: len(encoded)}
+	a.Message, a.Failures, a.Unreadable = s.conn.decode(encoded)
 	return a
 }
 
@@ -198,7 +198,7 @@ func (s *source) Receive(ctx context.Context, batch []bridge.Delivery) ([]bridge
 		s.mu.Lock()
 		err, filled := s.err, batch
 		if err == nil {
-			filled = s.window.deliver(batch)
+			filled = s.window.Deliver(batch)
 		}
 		s.mu.Unlock()
 		if err != nil || len(filled) > len(batch) {

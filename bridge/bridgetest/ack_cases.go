@@ -1,6 +1,8 @@
 package bridgetest
 
 import (
+	"slices"
+
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
@@ -44,4 +46,38 @@ func flushesWithAFullWindow(t *trial) {
 	t.must(source.Flush(t.ctx))
 	source.ack(held[1:]...)
 	source.consume(len(held), count)
+}
+
+// picksMessages reads as a replay of dead letters does: again and again, with no
+// destinations, taking some messages and leaving the others.
+func picksMessages(t *trial) {
+	const count = 300
+	queue := t.reach(t.filled(count))
+	left := numbers(0, count)
+	pass := func(reader bridge.Reader, window int, takes func(number int) bool) {
+		t.Helper()
+		source := t.read(queue, func(spec *bridge.SourceSpec) { spec.Reader, spec.Window = reader, window })
+		for _, number := range left[:min(len(left), window)] {
+			if delivery := source.expect(number, number+1); takes(number) {
+				source.ack(delivery...)
+			}
+		}
+		t.must(source.close())
+		left = slices.DeleteFunc(left, takes)
+	}
+	replay := bridge.Reader{Route: "replay", Owner: "here"}
+	pass(replay, count, func(number int) bool { return number%3 == 1 })
+	pass(replay, count, func(int) bool { return false })
+	if !t.broker.KeepsRead {
+		route := bridge.Reader{Route: "orders", Owner: "here", Destinations: []string{"there"}}
+		pass(route, count, func(number int) bool { return number%5 == 0 })
+		pass(bridge.Reader{Route: route.Route}, count, func(number int) bool { return number%7 == 0 })
+		pass(route, count, func(number int) bool { return number%11 == 0 })
+	}
+	pass(replay, 20, func(number int) bool { return number == 3 })
+	pass(replay, count, func(int) bool { return true })
+
+	t.fill(queue, count, count+1)
+	left = []int{count}
+	pass(replay, count, func(int) bool { return true })
 }

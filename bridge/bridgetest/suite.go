@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -34,6 +35,10 @@ const (
 type Suite struct {
 	Kind testbroker.Kind
 	New  func(bridge.Endpoint) bridge.Broker
+	// Settles says that a sink can tell what arrived. Otherwise it must refuse a Sender.
+	Settles bool
+	// CommitText starts the write that makes sends count, unless their own writes do.
+	CommitText string
 }
 
 type namedCase struct {
@@ -52,6 +57,7 @@ var busyCases = []namedCase{
 	{"RedeliveryAfterClose", redeliveryAfterClose},
 	{"InterruptedRedelivery", interruptedRedelivery},
 	{"RedeliveryAfterCut", redeliveryAfterCut},
+	{"PicksMessages", picksMessages},
 	{"TooLarge", tooLarge},
 	{"MissingQueue", missingQueue},
 	{"Create", createsQueue},
@@ -71,6 +77,16 @@ var waitingCases = []namedCase{
 	{"WrongPassword", wrongPassword},
 }
 
+// settleCases also run one after another.
+var settleCases = []namedCase{
+	{"SettlesArrivedAndAbsent", settlesArrivedAndAbsent},
+	{"SettlesLateDelivery", settlesLateDelivery},
+	{"SettlesPastTheDuplicateWindow", settlesPastTheDuplicateWindow},
+	{"SettlesWhatWasConsumed", settlesWhatWasConsumed},
+	{"SettlesAfterAKill", settlesAfterAKill},
+	{"ExactlyOnceThroughCuts", exactlyOnceThroughCuts},
+}
+
 // Run runs every case as a subtest. Suites may run in parallel.
 func (s Suite) Run(t *testing.T) {
 	broker := s.Kind.Shared(t)
@@ -82,7 +98,11 @@ func (s Suite) Run(t *testing.T) {
 			c.run(&trial{T: t, ctx: ctx, suite: s, broker: broker})
 		})
 	}
-	for _, c := range busyCases {
+	settling := []namedCase{{"CannotSettle", refusesToSettle}}
+	if s.Settles {
+		settling = settleCases
+	}
+	for _, c := range slices.Concat(busyCases, settling) {
 		run(c)
 	}
 	var running sync.WaitGroup

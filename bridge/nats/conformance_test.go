@@ -13,7 +13,7 @@ func TestConformance(t *testing.T) {
 	for _, kind := range []testbroker.Kind{testbroker.NATS, testbroker.NATSLimits} {
 		t.Run(kind.Name, func(t *testing.T) {
 			t.Parallel()
-			bridgetest.Suite{Kind: kind, New: natsbridge.New}.Run(t)
+			bridgetest.Suite{Kind: kind, New: natsbridge.New, Settles: true}.Run(t)
 		})
 	}
 }

@@ -107,6 +107,11 @@ func (c *connection) close() {
 	c.core.Close()
 }
 
+// bounded limits a wait for the server to the endpoint's timeout.
+func (c *connection) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, c.endpoint.SilenceLimit())
+}
+
 // explain prefers the reason why the connection broke to what that did to a call.
 func (c *connection) explain(err error) error { return cmp.Or(context.Cause(c.life), err) }
 

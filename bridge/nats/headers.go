@@ -1,7 +1,6 @@
 package nats
 
 import (
-	"encoding/base64"
 	"errors"
 	"slices"
 	"strings"
@@ -20,10 +19,6 @@ const (
 	batchIDHeader       = "Nats-Batch-Id"
 	batchSequenceHeader = "Nats-Batch-Sequence"
 	batchCommitHeader   = "Nats-Batch-Commit"
-
-	// ownPrefix starts each message ID and batch ID that a router makes, so that
-	// the next router can tell them from a producer's.
-	ownPrefix = "wr~"
 )
 
 var (
@@ -82,8 +77,7 @@ func (e *encoder) encode(envelope bridge.Envelope, control ...wire.Header) (head
 	}
 	e.list = append(e.list, control...)
 	if !envelope.Key.IsZero() {
-		id := append(make([]byte, 0, 32), ownPrefix...)
-		e.list = append(e.list, wire.Header{Name: msgIDHeader, Value: string(base64.RawURLEncoding.AppendEncode(id, envelope.Key[:]))})
+		e.list = append(e.list, wire.Header{Name: msgIDHeader, Value: envelope.Key.ID()})
 	}
 
 	// A map never shrinks, and one that is large and empty is slow to walk.
@@ -131,9 +125,9 @@ func (d *decoder) decode(msg *nats.Msg) (*message.Message, error) {
 func setByRouter(header nats.Header, name string) bool {
 	switch name {
 	case msgIDHeader:
-		return strings.HasPrefix(header.Get(msgIDHeader), ownPrefix)
+		return strings.HasPrefix(header.Get(msgIDHeader), bridge.IDPrefix)
 	case batchIDHeader, batchSequenceHeader, batchCommitHeader:
-		return strings.HasPrefix(header.Get(batchIDHeader), ownPrefix)
+		return strings.HasPrefix(header.Get(batchIDHeader), bridge.IDPrefix)
 	}
 	return false
 }

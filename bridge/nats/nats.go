@@ -8,6 +8,7 @@ package nats
 
 import (
 	"context"
+	"sync"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -15,10 +16,18 @@ import (
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
-// New returns the broker at a nats or tls endpoint. It does not connect.
-func New(endpoint bridge.Endpoint) bridge.Broker { return broker{endpoint} }
+// New returns the broker at a nats or tls endpoint. It does not connect. Keep the
+// value for reconnecting: what it remembers of lost sinks settles more doubts.
+func New(endpoint bridge.Endpoint) bridge.Broker {
+	return &broker{endpoint: endpoint, rounds: map[bridge.Key]*round{}}
+}
 
-type broker struct{ endpoint bridge.Endpoint }
+type broker struct {
+	endpoint bridge.Endpoint
+
+	mu     sync.Mutex
+	rounds map[bridge.Key]*round
+}
 
 // queue is a subject, its stream, and a connection of its own.
 type queue struct {
@@ -29,18 +38,23 @@ type queue struct {
 	info *jetstream.StreamInfo
 }
 
-func (b broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge.Source, error) {
+func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge.Source, error) {
 	if err := checkAddress(spec.Address, true); err != nil {
 		return nil, err
 	}
 	return attach(ctx, b.endpoint, spec.Address, func(q *queue) (bridge.Source, error) { return openSource(ctx, q, spec) })
 }
 
-func (b broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter bridge.Reporter) (bridge.Sink, error) {
+func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter bridge.Reporter) (bridge.Sink, error) {
 	if err := checkAddress(spec.Address, false); err != nil {
 		return nil, err
 	}
-	return attach(ctx, b.endpoint, spec.Address, func(q *queue) (bridge.Sink, error) { return openSink(q, reporter) })
+	return attach(ctx, b.endpoint, spec.Address, func(q *queue) (bridge.Sink, error) {
+		if spec.Sender.IsZero() {
+			return openSink(q, reporter, nil)
+		}
+		return openSettler(ctx, q, spec.Sender, b.roundOf(spec.Sender), reporter)
+	})
 }
 
 // attach connects, finds the stream and calls open. It leaves nothing behind if

@@ -21,7 +21,7 @@ import (
 // embedded one does. Nothing else in the protocol tells a client so.
 const SyncingServerName = "wasmrouter-embedded"
 
-func openSink(q *queue, reporter bridge.Reporter) (bridge.Sink, error) {
+func openSink(q *queue, reporter bridge.Reporter, round *round) (bridge.Sink, error) {
 	config := q.info.Config
 	if config.NoAck {
 		return nil, fmt.Errorf("stream %q confirms nothing, so a message could be lost unnoticed: turn its no_ack off", config.Name)
@@ -30,7 +30,7 @@ func openSink(q *queue, reporter bridge.Reporter) (bridge.Sink, error) {
 		return nil, fmt.Errorf("stream %q has interest retention and no consumer, so it would discard every message: add a consumer", config.Name)
 	}
 	p := &publisher{
-		queue: q, reporter: reporter, inbox: q.core.NewInbox() + ".",
+		queue: q, reporter: reporter, round: round, inbox: q.core.NewInbox() + ".",
 		confirmation: fmt.Appendf(nil, `{"stream":%q,"seq":`, config.Name),
 	}
 	if config.AllowAtomicPublish && q.core.ConnectedServerName() == SyncingServerName {
@@ -48,6 +48,8 @@ type publisher struct {
 	// confirmation is how the stream's usual answer starts.
 	confirmation []byte
 	encoder      encoder
+	// round, unless nil, is told where each message was stored.
+	round *round
 
 	// reporting is held for each call to reporter, which is nil once the sink is closed.
 	reporting sync.Mutex
@@ -83,6 +85,13 @@ type answer struct {
 	ticket  uint64
 	outcome bridge.Outcome
 	reason  error
+	// sequence is where an accepted message is in the stream.
+	sequence uint64
+}
+
+type pubAck struct {
+	jetstream.PubAck
+	Error *jetstream.APIError `json:"error"`
 }
 
 var errNoStream = errors.New("it was deleted, or has no leader")
@@ -94,31 +103,27 @@ func (p *publisher) readAnswer(msg *nats.Msg) (answer, bool) {
 	if err != nil {
 		return answer{}, false
 	}
-	if rest, found := bytes.CutPrefix(msg.Data, p.confirmation); found && isSequenceAndEnd(rest) {
-		return answer{ticket: ticket, outcome: bridge.Accepted}, true
+	if rest, found := bytes.CutPrefix(msg.Data, p.confirmation); found {
+		digits, closed := bytes.CutSuffix(rest, []byte("}"))
+		if sequence, err := strconv.ParseUint(string(digits), 10, 64); closed && err == nil && sequence > 0 {
+			return answer{ticket: ticket, outcome: bridge.Accepted, sequence: sequence}, true
+		}
 	}
 	name := p.info.Config.Name
 	if code, _ := statusOf(msg); code == statusNoResponders && len(msg.Data) == 0 {
-		return answer{ticket, bridge.TryLater, fmt.Errorf("stream %q does not answer for subject %q: %w", name, p.subject, errNoStream)}, true
+		reason := fmt.Errorf("stream %q does not answer for subject %q: %w", name, p.subject, errNoStream)
+		return answer{ticket: ticket, outcome: bridge.TryLater, reason: reason}, true
 	}
-	var ack struct {
-		jetstream.PubAck
-		Error *jetstream.APIError `json:"error"`
-	}
+	var ack pubAck
 	switch {
 	case json.Unmarshal(msg.Data, &ack) != nil || ack.Stream != name:
 		return answer{}, false
 	case ack.Error != nil:
-		return answer{ticket, outcomeOf(ack.Error), fmt.Errorf("stream %q did not take the message: %s", name, ack.Error.Description)}, true
+		reason := fmt.Errorf("stream %q did not take the message: %s", name, ack.Error.Description)
+		return answer{ticket: ticket, outcome: outcomeOf(ack.Error), reason: reason}, true
 	default: // a duplicate is in the stream already
-		return answer{ticket: ticket, outcome: bridge.Accepted}, ack.Sequence > 0
+		return answer{ticket: ticket, outcome: bridge.Accepted, sequence: ack.Sequence}, ack.Sequence > 0
 	}
-}
-
-func isSequenceAndEnd(text []byte) bool {
-	digits, closed := bytes.CutSuffix(text, []byte("}"))
-	sequence, err := strconv.ParseUint(string(digits), 10, 64)
-	return closed && err == nil && sequence > 0
 }
 
 const (
@@ -137,13 +142,16 @@ func outcomeOf(failure *jetstream.APIError) bridge.Outcome {
 	}
 }
 
-func (p *publisher) report(ref uint64, outcome bridge.Outcome, reason error) {
+func (p *publisher) report(sent bridge.Envelope, answer answer) {
+	if p.round != nil && answer.outcome == bridge.Accepted {
+		p.round.confirm(sent.Key, answer.sequence)
+	}
 	p.tell(func(reporter bridge.Reporter) {
-		reporter.Report(bridge.Result{Ref: ref, Outcome: outcome, Reason: reason})
+		reporter.Report(bridge.Result{Ref: sent.Ref, Outcome: answer.outcome, Reason: answer.reason})
 	})
 	// Only a new sink would create the stream again.
-	if p.endpoint.Create && errors.Is(reason, errNoStream) {
-		p.fail(reason)
+	if p.endpoint.Create && errors.Is(answer.reason, errNoStream) {
+		p.fail(answer.reason)
 	}
 }
 

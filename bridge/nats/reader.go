@@ -72,15 +72,16 @@ const (
 func (id identity) kinshipTo(other identity, workQueue bool) kinship {
 	sameOwner := id.owner != "" && id.owner == other.owner
 	sameDestinations := slices.Equal(id.destinations, other.destinations)
+	eitherHasNone := len(id.destinations) == 0 || len(other.destinations) == 0
 	switch {
 	case id.route != other.route && sameOwner && sameDestinations && workQueue:
 		return renamed
-	case id.route != other.route && workQueue && (len(id.destinations) == 0 || len(other.destinations) == 0):
-		return borrowed
-	case id.route != other.route:
-		return stranger
-	case sameDestinations:
+	case id.route == other.route && sameDestinations:
 		return unchanged
+	case eitherHasNone && workQueue:
+		return borrowed
+	case eitherHasNone, id.route != other.route:
+		return stranger
 	case slices.ContainsFunc(id.destinations, func(d string) bool { return slices.Contains(other.destinations, d) }):
 		return edited
 	case sameOwner:

@@ -16,6 +16,12 @@ import (
 // resetAPILevel is the JetStream API level at which consumers can be reset.
 const resetAPILevel = 4
 
+// apiLevel reads the server's JetStream API level from a stream's or consumer's metadata.
+func apiLevel(metadata map[string]string) int {
+	level, _ := strconv.Atoi(metadata["_nats.level"])
+	return level
+}
+
 // reclaim returns, in stream order, what earlier sources left unacknowledged.
 //
 // It has the server redeliver just those messages and no new one, collects them
@@ -88,8 +94,7 @@ func (p *puller) collect(ctx context.Context, state *jetstream.ConsumerInfo) (ma
 // fitWindow rewinds a consumer that has more pending than reclaim should hold in
 // memory, if the server can. That repeats messages, but keeps their order.
 func (c *consumer) fitWindow(ctx context.Context, state *jetstream.ConsumerInfo, window int) (*jetstream.ConsumerInfo, error) {
-	level, _ := strconv.Atoi(state.Config.Metadata["_nats.level"])
-	if state.NumAckPending <= window || level < resetAPILevel {
+	if state.NumAckPending <= window || apiLevel(state.Config.Metadata) < resetAPILevel {
 		return state, nil
 	}
 	if _, err := c.stream.ResetConsumer(ctx, c.name); err != nil {

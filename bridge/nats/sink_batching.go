@@ -114,7 +114,7 @@ func worthCommitting(all []bridge.Envelope) bool {
 
 // commit stores and reports all of the messages, or none.
 func (s *batchingSink) commit(all []bridge.Envelope) (committed bool, err error) {
-	id := wire.Header{Name: batchIDHeader, Value: ownPrefix + rand.Text()}
+	id := wire.Header{Name: batchIDHeader, Value: bridge.IDPrefix + rand.Text()}
 	place := func(i int) wire.Header { return wire.Header{Name: batchSequenceHeader, Value: strconv.Itoa(i + 1)} }
 	last := len(all) - 1
 	for i, envelope := range all[:last] {
@@ -127,22 +127,25 @@ func (s *batchingSink) commit(all []bridge.Envelope) (committed bool, err error)
 	if answer.outcome != bridge.Accepted {
 		return false, err
 	}
+	// The answer names the last of their places, which follow one another.
+	answer.sequence -= uint64(len(all))
 	for _, envelope := range all {
-		s.report(envelope.Ref, bridge.Accepted, nil)
+		answer.sequence++
+		s.report(envelope, answer)
 	}
 	return true, nil
 }
 
 func (s *batchingSink) sendOneByOne(batch []bridge.Envelope) error {
 	for i, envelope := range batch {
-		answer, err := s.exchange(envelope)
+		got, err := s.exchange(envelope)
 		if err != nil {
 			return err
 		}
-		s.report(envelope.Ref, answer.outcome, answer.reason)
-		if answer.outcome != bridge.Accepted {
+		s.report(envelope, got)
+		if got.outcome != bridge.Accepted {
 			for _, skipped := range batch[i+1:] {
-				s.report(skipped.Ref, bridge.Skipped, nil)
+				s.report(skipped, answer{outcome: bridge.Skipped})
 			}
 			break
 		}
@@ -154,7 +157,7 @@ func (s *batchingSink) sendOneByOne(batch []bridge.Envelope) error {
 func (s *batchingSink) exchange(envelope bridge.Envelope, control ...wire.Header) (answer, error) {
 	s.lastTicket++
 	if refusal, err := s.publish(envelope, s.lastTicket, control...); refusal != nil || err != nil {
-		return answer{s.lastTicket, bridge.Refused, refusal}, err
+		return answer{outcome: bridge.Refused, reason: refusal}, err
 	}
 	for {
 		select {

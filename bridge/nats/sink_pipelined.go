@@ -15,12 +15,12 @@ type pipelinedSink struct {
 	lastTicket uint64
 
 	mu sync.Mutex
-	// refs has the sends that await an answer, by ticket.
-	refs map[uint64]uint64
+	// awaited has the sends that have no answer yet, by ticket and without their messages.
+	awaited map[uint64]bridge.Envelope
 }
 
 func newPipelinedSink(p *publisher) (bridge.Sink, error) {
-	s := &pipelinedSink{publisher: p, refs: map[uint64]uint64{}}
+	s := &pipelinedSink{publisher: p, awaited: map[uint64]bridge.Envelope{}}
 	if _, err := p.core.Subscribe(p.inbox+"*", s.onReply); err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func (s *pipelinedSink) Send(ctx context.Context, batch []bridge.Envelope) error
 	s.mu.Lock()
 	for _, envelope := range batch {
 		s.lastTicket++
-		s.refs[s.lastTicket] = envelope.Ref
+		s.awaited[s.lastTicket] = bridge.Envelope{Ref: envelope.Ref, Key: envelope.Key}
 	}
 	s.mu.Unlock()
 
@@ -49,7 +49,7 @@ func (s *pipelinedSink) Send(ctx context.Context, batch []bridge.Envelope) error
 			return err
 		}
 		if refusal != nil {
-			s.settle(answer{ticket, bridge.Refused, refusal})
+			s.settle(answer{ticket: ticket, outcome: bridge.Refused, reason: refusal})
 		}
 	}
 	return nil
@@ -63,10 +63,10 @@ func (s *pipelinedSink) onReply(msg *nats.Msg) {
 
 func (s *pipelinedSink) settle(answer answer) {
 	s.mu.Lock()
-	ref, awaited := s.refs[answer.ticket]
-	delete(s.refs, answer.ticket)
+	sent, awaited := s.awaited[answer.ticket]
+	delete(s.awaited, answer.ticket)
 	s.mu.Unlock()
 	if awaited {
-		s.report(ref, answer.outcome, answer.reason)
+		s.report(sent, answer)
 	}
 }

@@ -53,14 +53,14 @@ func openSource(ctx context.Context, q *queue, spec bridge.SourceSpec) (bridge.S
 		return nil, err
 	}
 	s := &source{consumer: c, window: amount{spec.Window, spec.WindowBytes}, unacked: map[bridge.Tag]receipt{}}
-	if err := s.start(ctx); err != nil {
+	if err := s.start(ctx, spec.Reader); err != nil {
 		return nil, err
 	}
 	s.watcher.Go(func() { s.fail(s.watch()) })
 	return s, nil
 }
 
-func (s *source) start(ctx context.Context) error {
+func (s *source) start(ctx context.Context, reader bridge.Reader) error {
 	// The stream is read between two sights of our consumer, which would not outlive
 	// it. So it is the very stream that the consumer delivers from.
 	stream, err := s.stream.Info(ctx)
@@ -72,8 +72,11 @@ func (s *source) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if state, err = s.fitWindow(ctx, state, s.window.messages); err != nil {
-		return err
+	// A reader with no destinations picks messages, and must not see those again.
+	if len(reader.Destinations) > 0 {
+		if state, err = s.fitWindow(ctx, state, s.window.messages); err != nil {
+			return err
+		}
 	}
 	if s.puller, err = newPuller(s.consumer, s.window, state.Delivered.Consumer); err != nil {
 		return err
@@ -180,7 +183,7 @@ func (s *source) Flush(ctx context.Context) error {
 		return nil
 	}
 	defer context.AfterFunc(ctx, func() { s.fail(ctx.Err()) })()
-	bounded, cancel := context.WithTimeout(s.life, s.endpoint.SilenceLimit())
+	bounded, cancel := s.bounded(s.life)
 	defer cancel()
 	// The server handles acks in order, so its answer to the last, sent again, covers all.
 	if _, err := s.core.RequestWithContext(bounded, s.lastAck, nil); err != nil {

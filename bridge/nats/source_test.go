@@ -50,11 +50,11 @@ func TestAPendingMessageThatIsGoneIsNotWaitedFor(t *testing.T) {
 func TestASmallerWindowHoldsFromTheStart(t *testing.T) {
 	f := withStream(t, jetstream.StreamConfig{})
 	f.publish(1, 50)
-	source := f.read()
+	source := f.read(original)
 	source.expect(1, 50)
 	f.check(source.close())
 
-	source = f.read(window(5))
+	source = f.read(original, window(5))
 	first := source.expect(1, 5)
 	if pending := f.consumers()[0].NumAckPending; pending != 5 {
 		t.Errorf("%d messages are out in a window of 5", pending)

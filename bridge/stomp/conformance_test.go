@@ -9,12 +9,12 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	for _, kind := range []testbroker.Kind{testbroker.ActiveMQ, testbroker.RabbitSTOMP} {
+	for _, kind := range []testbroker.Kind{testbroker.ActiveMQ, testbroker.RabbitSTOMP, testbroker.RabbitSTOMPQuorum} {
 		// Over STOMP, RabbitMQ too declares a queue on first use.
 		kind.CreatesQueues = true
 		t.Run(kind.Name, func(t *testing.T) {
 			t.Parallel()
-			bridgetest.Suite{Kind: kind, New: stomp.New}.Run(t)
+			bridgetest.Suite{Kind: kind, New: stomp.New, Settles: kind.Name == testbroker.ActiveMQ.Name, CommitText: "COMMIT\n"}.Run(t)
 		})
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/wasmrouter/wasmrouter/bridge"
 )
 
-// connectOptions are what a source asks of its connection, and a sink does not.
+// connectOptions are what a connection that reads messages asks for.
 type connectOptions struct {
 	// clientID, if set, is a name that ActiveMQ lets one connection have at a time.
 	clientID string

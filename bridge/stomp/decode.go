@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"hash/crc32"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/go-stomp/stomp/v3/frame"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wire"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -32,6 +34,10 @@ func (d *dialect) decode(f *inbound, destination string, allowEmptyBody bool) br
 		if m.Kind == message.Text && d == activeMQ {
 			m.Body = fromJavaText(m.Body)
 		}
+	}
+	// The last router's ID for duplicate detection was for this broker alone.
+	if d == artemis && strings.HasPrefix(f.header(bridge.ArtemisIDProperty), bridge.IDPrefix) {
+		f.headers = slices.DeleteFunc(f.headers, func(header wire.Header) bool { return header.Name == bridge.ArtemisIDProperty })
 	}
 	vouched := d.headers.Decode(m, f.headers)
 	if d.hasBodyKinds && !f.sized && len(m.Body) == 0 && !vouched && !allowEmptyBody {

@@ -27,6 +27,8 @@ type sink struct {
 	conn     *conn
 	lessons  *lessons
 	reporter bridge.Reporter
+	// markers, unless nil, get an entry in every transaction.
+	markers *markers
 
 	batches chan []bridge.Envelope
 	cancel  context.CancelFunc
@@ -53,26 +55,38 @@ const maxWaitingBatches = 1024
 // outbound is a message that is ready to go.
 type outbound struct {
 	ref   uint64
+	key   bridge.Key
 	frame *frame.Frame
 	size  frameSize
 	alone bool
 }
 
 func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter bridge.Reporter) (bridge.Sink, error) {
+	if !spec.Sender.IsZero() {
+		return b.openSettler(ctx, spec, reporter)
+	}
 	c, destination, err := b.attach(ctx, spec.Address, sending, connectOptions{})
 	if err != nil {
 		return nil, err
 	}
-	s := &sink{
+	s := b.newSink(c, destination, spec, reporter)
+	c.setReceiver(s.confirm)
+	s.start(ctx)
+	return s, nil
+}
+
+func (b *broker) newSink(c *conn, destination string, spec bridge.SinkSpec, reporter bridge.Reporter) *sink {
+	return &sink{
 		broker: b, address: spec.Address, conn: c, lessons: b.lessonsFor(spec.Address), reporter: reporter,
 		batches: make(chan []bridge.Envelope, maxWaitingBatches), stopped: make(chan struct{}),
 		encoder:    encoder{dialect: c.dialect, destination: destination, isQueue: spec.Address.Kind == message.Queue},
 		declaredAt: time.Now(), pending: map[uint64][]uint64{}, drained: make(chan struct{}, 1),
 	}
-	c.setReceiver(s.confirm)
+}
+
+func (s *sink) start(ctx context.Context) {
 	ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	go s.run(ctx)
-	return s, nil
 }
 
 func (s *sink) Traits() bridge.SinkTraits {
@@ -172,7 +186,7 @@ func (s *sink) redeclare(ctx context.Context) error {
 // prepare encodes a message, or reports it as refused.
 func (s *sink) prepare(envelope bridge.Envelope) (out outbound, sendable bool) {
 	var refusal error
-	out.ref = envelope.Ref
+	out.ref, out.key = envelope.Ref, envelope.Key
 	if out.frame, out.size, refusal = s.encoder.encode(envelope.Message); refusal == nil {
 		out.alone, refusal = s.lessons.advise(out.size)
 	}

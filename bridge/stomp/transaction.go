@@ -34,8 +34,10 @@ const (
 
 type transaction struct {
 	// id is empty until the first transaction has begun.
-	id    string
-	refs  []uint64
+	id   string
+	refs []uint64
+	// keys has the keys of those sends, end to end.
+	keys  []byte
 	bytes int
 }
 
@@ -96,6 +98,9 @@ func (s *sink) add(out outbound) {
 		s.conn.flush()
 	}
 	s.open.refs = append(s.open.refs, out.ref)
+	if s.markers != nil {
+		s.open.keys = append(s.open.keys, out.key[:]...)
+	}
 	s.open.bytes += out.size.total
 }
 
@@ -110,6 +115,9 @@ func (s *sink) commit(ctx context.Context) error {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, stallLimit+s.conn.roundTrip, errStalled)
 		defer cancel()
+	}
+	if s.markers != nil {
+		s.markers.add(s.open)
 	}
 	next, begin := newTransaction()
 	if err := s.conn.call(ctx, begin); err != nil {

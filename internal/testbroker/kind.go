@@ -18,6 +18,8 @@ type Kind struct {
 	Scheme string
 	// CreatesQueues says that the broker makes any queue on first use, so none is ever missing.
 	CreatesQueues bool
+	// KeepsRead says that each reader has a place of its own, and takes nothing from the others.
+	KeepsRead bool
 
 	product *product
 	port    int
@@ -36,7 +38,7 @@ var (
 	// NATS has work-queue streams that allow atomic batches.
 	NATS = Kind{Name: "nats", Scheme: "nats", product: natsServer, queues: natsQueues{workQueue: true}}
 	// NATSLimits has streams with the server's defaults, which keep what was read.
-	NATSLimits = Kind{Name: "nats-limits", Scheme: "nats", product: natsServer, queues: natsQueues{}}
+	NATSLimits = Kind{Name: "nats-limits", Scheme: "nats", KeepsRead: true, product: natsServer, queues: natsQueues{}}
 	// RabbitAMQP has classic queues.
 	RabbitAMQP = Kind{Name: "rabbitmq-amqp", Scheme: "amqp", product: rabbitMQ, port: rabbitAMQPPort, queues: rabbitQueues{"classic"}}
 	// RabbitAMQPQuorum has quorum queues, with the default limit on deliveries.
@@ -80,6 +82,8 @@ type QueueOptions struct {
 	Capacity int
 	// LimitSize makes it refuse messages over [Queue.MaxMessageSize].
 	LimitSize bool
+	// DuplicateWindow is a NATS stream's, 100 ms at least. Zero means two minutes.
+	DuplicateWindow time.Duration
 }
 
 // smallMessageLimit is the size limit wherever a test can choose it.

@@ -70,7 +70,8 @@ func (n natsQueues) prepare(q *Queue) {
 func (n natsQueues) declare(ctx context.Context, q *Queue) error {
 	config := jetstream.StreamConfig{
 		Name: q.Name, Subjects: []string{q.Name}, AllowAtomicPublish: n.workQueue,
-		Discard: jetstream.DiscardNew, MaxMsgs: int64(q.options.Capacity), MaxMsgSize: int32(q.MaxMessageSize),
+		Duplicates: q.options.DuplicateWindow,
+		Discard:    jetstream.DiscardNew, MaxMsgs: int64(q.options.Capacity), MaxMsgSize: int32(q.MaxMessageSize),
 	}
 	// Only a work queue has room again once it is read.
 	if n.workQueue || q.options.Capacity > 0 {

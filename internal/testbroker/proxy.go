@@ -24,6 +24,24 @@ type Proxy struct {
 type proxyLink struct {
 	client, broker net.Conn
 	silent         atomic.Bool
+	// holdFrom, if set, is text from the client that silences the link. From then on,
+	// what the client sends gathers in held.
+	holdFrom atomic.Pointer[string]
+	holding  sync.Mutex
+	held     []byte
+}
+
+// hold reports whether data from the client is to be kept back, and keeps it.
+func (l *proxyLink) hold(data []byte) bool {
+	from := l.holdFrom.Load()
+	if from == nil || !l.silent.Load() && !bytes.Contains(data, []byte(*from)) {
+		return false
+	}
+	l.holding.Lock()
+	defer l.holding.Unlock()
+	l.held = append(l.held, data...)
+	l.silent.Store(true)
+	return true
 }
 
 func (l *proxyLink) close() {
@@ -66,6 +84,43 @@ func (p *Proxy) Silence() {
 
 // EndSilent closes the silenced connections, so that the broker notices at last.
 func (p *Proxy) EndSilent() { p.closeLinks(func(link *proxyLink) bool { return link.silent.Load() }) }
+
+// HoldFrom silences each present connection once its client writes text, which
+// may be empty. That write and all after it are kept for [Proxy.DeliverLate].
+func (p *Proxy) HoldFrom(text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for link := range p.links {
+		link.holdFrom.Store(&text)
+	}
+}
+
+// Holds reports whether text is among what is being kept.
+func (p *Proxy) Holds(text string) (found bool) {
+	p.eachHeld(func(link *proxyLink) { found = found || bytes.Contains(link.held, []byte(text)) })
+	return found
+}
+
+// DeliverLate gives the broker what was kept, and then the end of the connection.
+func (p *Proxy) DeliverLate() {
+	p.eachHeld(func(link *proxyLink) {
+		_, _ = link.broker.Write(link.held) // the broker may have given up
+		_ = link.broker.(*net.TCPConn).CloseWrite()
+		link.held = nil
+	})
+}
+
+func (p *Proxy) eachHeld(visit func(*proxyLink)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for link := range p.links {
+		link.holding.Lock()
+		if len(link.held) > 0 {
+			visit(link)
+		}
+		link.holding.Unlock()
+	}
+}
 
 func (p *Proxy) closeLinks(chosen func(*proxyLink) bool) {
 	p.mu.Lock()
@@ -159,6 +214,9 @@ func (p *Proxy) forward(link *proxyLink, from, to net.Conn) {
 	})
 	for chunk := range chunks {
 		time.Sleep(time.Until(chunk.due))
+		if from == link.client && link.hold(chunk.data) {
+			continue
+		}
 		if !link.silent.Load() {
 			_, _ = to.Write(chunk.data) // the other direction notices a failure
 		}

@@ -1,0 +1,89 @@
+package stomp
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-stomp/stomp/v3/frame"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+)
+
+func (s *source) Ack(tags []bridge.Tag) error {
+	if err := s.conn.broken(); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.conn.flush()
+	defer signal(s.acked)
+	defer signal(s.arrived)
+	ack := frame.New(frame.ACK, frame.Id, "")
+	for _, tag := range tags {
+		id, found := s.window.Release(tag)
+		if !found {
+			return fmt.Errorf("delivery %d is not waiting for an ack", tag)
+		}
+		s.sinceAck, s.unflushed = 0, true
+		ack.Header.Set(frame.Id, id)
+		s.conn.queue(ack)
+	}
+	return nil
+}
+
+func (s *source) Flush(ctx context.Context) error {
+	if !s.unflushed {
+		return nil
+	}
+	s.setFlushing(true)
+	defer s.setFlushing(false)
+	if err := s.followAcks(ctx); err != nil {
+		s.conn.socket.Close()
+		return fmt.Errorf("the broker may not have the last acks: %w", err)
+	}
+	s.unflushed = false
+	return nil
+}
+
+func (s *source) setFlushing(flushing bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.flushing = flushing
+	signal(s.acked)
+}
+
+func (s *source) followAcks(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout+quorumDelay)
+	defer cancel()
+	err := s.conn.call(ctx, frame.New(frame.BEGIN, frame.Transaction, "flush"), frame.New(frame.ABORT, frame.Transaction, "flush"))
+	if err != nil || !s.mayBeQuorum() {
+		return err
+	}
+	// RabbitMQ holds acks back while the queue is busy, and drops them on closing.
+	return s.outwaitQuorumQueue(ctx)
+}
+
+// quorumDelay is how long a quorum queue gets for what STOMP has no way to wait for.
+const quorumDelay = 250 * time.Millisecond
+
+func (s *source) outwaitQuorumQueue(ctx context.Context) error {
+	waited, cancel := context.WithTimeout(context.Background(), quorumDelay)
+	defer cancel()
+	return s.conn.await(ctx, waited.Done())
+}
+
+func (s *source) mayBeQuorum() bool {
+	return s.conn.dialect == rabbitMQ && strings.HasPrefix(s.destination, "/amq/queue/")
+}
+
+func (s *source) Close(ctx context.Context) error {
+	close(s.closing)
+	if err := s.Flush(ctx); err != nil {
+		s.conn.close()
+		return err
+	}
+	// No UNSUBSCRIBE: after one, a quorum queue gives the next reader newer messages first.
+	return s.conn.disconnect(ctx)
+}
