@@ -75,6 +75,18 @@ func TestRedeliveryKeepsOrderWhenReadersKeepDying(t *testing.T) {
 	}
 }
 
+// Each reader is a new process here, which knows nothing of the earlier windows.
+func TestQuorumRedeliveriesAreSorted(t *testing.T) {
+	const count = 100
+	queue := fill(t, testbroker.RabbitSTOMPQuorum.Shared(t).Queue(t), count)
+	spec := transfer.SourceSpec(queue.Address())
+	for _, spec.Window = range []int{count / 2, 20, 2 * count, 2 * count} {
+		source := read(t, queue.Endpoint(), spec)
+		expectFromStart(t, source, min(spec.Window, count))
+		must(t, source.Close(patient(t)))
+	}
+}
+
 func TestOneReaderAtATime(t *testing.T) {
 	for _, kind := range []testbroker.Kind{testbroker.ActiveMQ, testbroker.RabbitSTOMP} {
 		t.Run(kind.Name, func(t *testing.T) {

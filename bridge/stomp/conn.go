@@ -219,6 +219,13 @@ func (c *conn) queue(frames ...*frame.Frame) int {
 
 func (c *conn) flush() { signal(c.wake) }
 
+// nudge answers a frame with a heart-beat. ActiveMQ's socket holds its next small
+// frame back until TCP has acknowledged the last, which otherwise takes 40 ms.
+func (c *conn) nudge() {
+	c.queue(nil)
+	c.flush()
+}
+
 // send queues a frame, and waits while too much is queued. One goroutine may call it.
 func (c *conn) send(ctx context.Context, f *frame.Frame) error {
 	queued := c.queue(f)

@@ -88,13 +88,13 @@ func (m *markers) take(f *inbound) {
 		close(m.reachedEnd)
 	default:
 		m.conn.queue(frame.New(frame.ACK, frame.Id, next.ackID))
-		m.conn.flush()
 		m.end = ""
 		close(m.reachedEnd)
 	}
 	if m.end != "" && len(m.held)%activeMQPage == 0 {
 		askForNextPage(m.conn, m.queue)
 	}
+	m.conn.nudge()
 }
 
 // add puts a marker into a transaction that is about to be committed.

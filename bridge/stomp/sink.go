@@ -216,6 +216,9 @@ func (s *sink) confirm(f *inbound) error {
 	if f.command != frame.RECEIPT || !isOurs {
 		return nil
 	}
+	if s.conn.dialect == activeMQ {
+		s.conn.nudge()
+	}
 	s.mu.Lock()
 	refs := s.pending[receipt]
 	delete(s.pending, receipt)
