@@ -58,11 +58,15 @@ func claimConsumer(ctx context.Context, q *queue, spec bridge.SourceSpec) (*cons
 		}
 	}
 	c.adapt(spec)
-	saved, err := save(ctx, c.config)
-	if err != nil {
+	if _, err := save(ctx, c.config); err != nil {
 		return nil, fmt.Errorf("cannot set up %s: %w", c, err)
 	}
-	if c.config = saved.CachedInfo().Config; c.config.Metadata == nil {
+	// A server that has restarted answers the first update with the config from before it.
+	saved, err := c.consumerInfo(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if c.config = saved.Config; c.config.Metadata == nil {
 		return nil, fmt.Errorf("%s keeps no metadata: the router needs NATS server 2.10 or later", c)
 	}
 	return c, nil

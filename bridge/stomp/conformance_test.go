@@ -1,6 +1,7 @@
 package stomp_test
 
 import (
+	"sync"
 	"testing"
 
 	"github.com/wasmrouter/wasmrouter/bridge/bridgetest"
@@ -9,12 +10,13 @@ import (
 )
 
 func TestConformance(t *testing.T) {
+	// The suites mostly wait, so all run at once, which t.Parallel allows only with a core for each.
+	var running sync.WaitGroup
 	for _, kind := range []testbroker.Kind{testbroker.ActiveMQ, testbroker.RabbitSTOMP, testbroker.RabbitSTOMPQuorum} {
 		// Over STOMP, RabbitMQ too declares a queue on first use.
 		kind.CreatesQueues = true
-		t.Run(kind.Name, func(t *testing.T) {
-			t.Parallel()
-			bridgetest.Suite{Kind: kind, New: stomp.New, Settles: kind.Name == testbroker.ActiveMQ.Name, CommitText: "COMMIT\n"}.Run(t)
-		})
+		suite := bridgetest.Suite{Kind: kind, New: stomp.New, Settles: kind.Name == testbroker.ActiveMQ.Name, CommitText: "COMMIT\n"}
+		running.Go(func() { t.Run(kind.Name, suite.Run) })
 	}
+	running.Wait()
 }

@@ -121,11 +121,14 @@ func TestMarkersAreNotSharedAndDoNotPileUp(t *testing.T) {
 }
 
 func TestARoundWithMoreMarkersThanAPage(t *testing.T) {
-	queue := testbroker.ActiveMQ.Shared(t).Queue(t)
+	t.Parallel()
+	broker := testbroker.ActiveMQ.Private(t)
+	queue := broker.Queue(t)
 	s := openSettler(t, queue)
 	// Each is the largest so far, and so has a transaction to itself.
-	doubt := s.round(0, 450, func(number int) *message.Message { return &message.Message{Body: make([]byte, 17<<10+number)} })
-	must(t, s.Close())
+	doubt := s.round(0, 1000, func(number int) *message.Message { return &message.Message{Body: make([]byte, 17<<10+number)} })
+	broker.Kill()
+	must(t, broker.Start())
 	openSettler(t, queue).want(doubt, bridge.Arrived, bridge.Absent)
 }
 
