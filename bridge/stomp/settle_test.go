@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -32,7 +33,9 @@ func openSettler(t testing.TB, queue *testbroker.Queue) *settling {
 			t.Cleanup(func() { _ = sink.Close() })
 			return s
 		}
-		must(t, ctx.Err())
+		if ctx.Err() != nil || !strings.Contains(err.Error(), "an earlier connection") {
+			t.Fatal(err)
+		}
 	}
 }
 
