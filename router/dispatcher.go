@@ -142,7 +142,9 @@ func (d *dispatcher) nextDeadline() time.Time {
 	if len(d.sleepers) > 0 {
 		consider(d.sleepers[0].wakeAt)
 	}
-	consider(d.sweep.deadline())
+	if !d.draining {
+		consider(d.sweep.deadline())
+	}
 	if !d.hasRoom() && d.barrier == nil {
 		consider(d.nextSpill)
 	}
@@ -251,7 +253,7 @@ func (d *dispatcher) finish(j *job) {
 	d.change.Finished = append(d.change.Finished, j.entry)
 	d.discard(j)
 	d.release(j.lane)
-	d.main.ledger.forget(j.entry.Key)
+	d.main.ledger.forget(j.entry)
 	if isSharedFailure(j.entry) {
 		d.check(d.shared.finished(j.entry, d.to.Name))
 	}

@@ -22,7 +22,7 @@ func (p *Pipeline) drain() {
 func (d *dispatcher) beginDrain() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.draining, d.sweep.due = true, time.Time{}
+	d.draining = true
 	d.wake.raise()
 }
 

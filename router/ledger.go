@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
@@ -18,7 +19,7 @@ const roundSize = 2048
 //
 //   - A send is in the ledger on disk before it is on the wire.
 //   - It leaves the ledger in the same change that records its result.
-//   - A session sends nothing until every doubt has had its verdict.
+//   - No round is sent until every doubt has had its verdict.
 //
 // So sending goes in rounds: prepare, record and sync, send, await every result.
 // Keys here are the entries' own. A nil ledger has no doubts and takes none.
@@ -28,8 +29,6 @@ type ledger struct {
 	verdicts map[bridge.Key]bridge.Verdict
 	changed  bool
 
-	// settled says that this session has been asked about the doubts.
-	settled bool
 	// preparing says that the link is preparing a round, and prepared that it has, with mark.
 	preparing, prepared bool
 	mark                []byte
@@ -82,7 +81,7 @@ func (p *preparation) run(ctx context.Context, settler bridge.Settler) error {
 
 func (l *ledger) newSession() {
 	if l != nil {
-		l.settled, l.preparing, l.prepared = false, false, false
+		l.preparing, l.prepared = false, false
 	}
 }
 
@@ -92,15 +91,11 @@ func (l *ledger) prepare(s *session) {
 		return
 	}
 	l.preparing = true
-	request := &preparation{}
-	if !l.settled {
-		request.doubts, request.verdicts = l.rounds(), map[bridge.Key]bridge.Verdict{}
-	}
-	s.preparations.put(request)
+	s.preparations.put(&preparation{doubts: l.rounds(), verdicts: map[bridge.Key]bridge.Verdict{}})
 }
 
 func (l *ledger) learn(outcome *preparation) {
-	l.settled, l.preparing, l.prepared, l.mark = true, false, true, outcome.mark
+	l.preparing, l.prepared, l.mark = false, true, outcome.mark
 	for key, verdict := range outcome.verdicts {
 		// A covered send stays in doubt, as of when it was first made, until a copy is accepted.
 		if l.doubts[key] == nil || verdict == bridge.Covered {
@@ -132,17 +127,38 @@ func (l *ledger) answered(key bridge.Key) {
 	}
 }
 
-func (l *ledger) verdict(key bridge.Key) (verdict bridge.Verdict, judged bool) {
-	if l != nil {
-		verdict, judged = l.verdicts[key]
+// supersede makes the entry with that identity and Seq count as arrived, because
+// an earlier copy takes its place. It reports whether none had done so before.
+func (l *ledger) supersede(identity bridge.Key, seq uint64) bool {
+	if l == nil {
+		return true
+	}
+	_, was := l.verdicts[copyKey(identity, seq)]
+	l.verdicts[copyKey(identity, seq)], l.changed = bridge.Arrived, true
+	return !was
+}
+
+// copyKey names one stored copy of a message.
+func copyKey(identity bridge.Key, seq uint64) bridge.Key {
+	return bridge.KeyOf(string(identity[:]), strconv.FormatUint(seq, 10))
+}
+
+func (l *ledger) verdict(entry *Entry) (verdict bridge.Verdict, judged bool) {
+	if l == nil || len(l.verdicts) == 0 {
+		return verdict, false
+	}
+	if verdict, judged = l.verdicts[entry.Key]; !judged {
+		verdict, judged = l.verdicts[copyKey(entry.Identity, entry.Position.Seq)]
 	}
 	return verdict, judged
 }
 
-func (l *ledger) forget(key bridge.Key) {
+func (l *ledger) forget(entry *Entry) {
 	if l != nil {
-		delete(l.doubts, key)
-		delete(l.verdicts, key)
+		delete(l.doubts, entry.Key)
+		if delete(l.verdicts, entry.Key); len(l.verdicts) > 0 {
+			delete(l.verdicts, copyKey(entry.Identity, entry.Position.Seq))
+		}
 		l.changed = true
 	}
 }

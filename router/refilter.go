@@ -61,18 +61,25 @@ func (d *dispatcher) collectRefiltered() {
 		if len(entries) == 1 && entries[0].Failure != "" {
 			j.failure = entries[0].Failure
 		} else {
-			d.replace(j, slices.DeleteFunc(entries, func(part *Entry) bool { return d.isDuplicate(part, j.entry) }))
+			d.replace(j, slices.DeleteFunc(entries, func(part *Entry) bool { return d.isDuplicate(part, j) }))
 		}
 	}
 }
 
 // isDuplicate is the store's check, for a part that did not exist when its failed message was stored.
-func (d *dispatcher) isDuplicate(part, failed *Entry) bool {
+func (d *dispatcher) isDuplicate(part *Entry, failed *job) bool {
 	if part.Identity.IsZero() {
 		return false
 	}
-	own, err := d.stored.Claim(part.Identity, failed.Position.Seq)
-	return d.check(err) && !own
+	seq := failed.entry.Position.Seq
+	owner, err := d.stored.Claim(part.Identity, seq)
+	if !d.check(err) || owner == seq {
+		return false
+	}
+	// A producer's repeat may have passed the filters first. If it has had to wait
+	// behind this one, it is the copy to leave out, or the unit's order would change.
+	waitsBehind := owner > seq && (failed.lane == d.barrier || failed.lane.unit != loneUnit(failed.entry))
+	return !waitsBehind || !d.main.ledger.supersede(part.Identity, owner)
 }
 
 // replace puts the parts of a message that has passed at last in its place. They

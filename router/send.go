@@ -75,7 +75,7 @@ const doubtReason = "a send was cut off, and the broker cannot tell whether it a
 // intercept finishes or fails a job that must not be sent, and reports whether it did.
 func (d *dispatcher) intercept(j *job, now message.Time) bool {
 	m := j.entry.Message
-	verdict, judged := d.main.ledger.verdict(j.entry.Key)
+	verdict, judged := d.main.ledger.verdict(j.entry)
 	switch {
 	case judged && verdict == bridge.Arrived:
 		d.counts.Sent++

@@ -41,9 +41,9 @@ type StoredLog interface {
 
 	// Age moves the clock by which identities are forgotten.
 	Age(connected time.Duration)
-	// Claim remembers an identity for the entry with that Seq, and reports
-	// whether it is that entry's and not an earlier one's.
-	Claim(identity bridge.Key, seq uint64) (bool, error)
+	// Claim remembers an identity for the entry with that Seq, unless it is
+	// remembered for another. It returns the Seq of the entry that has it.
+	Claim(identity bridge.Key, seq uint64) (owner uint64, err error)
 
 	Usage() StoreUsage
 
