@@ -1,0 +1,60 @@
+package local
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// databaseOptions sets Pebble up. Whatever it takes for fatal goes to onFault.
+func databaseOptions(fs vfs.FS, onFault func(error)) *pebble.Options {
+	options := &pebble.Options{
+		FS: fs, Logger: faultLogger(onFault), DisableWAL: true,
+		// Part of the store's format: a router of the same format must be able to read it.
+		FormatMajorVersion: pebble.FormatValueSeparation,
+		// The memtables are counted in the cache.
+		CacheSize: 56 << 20, MemTableSize: 10 << 20,
+		// The journal holds intake back long before these do.
+		MemTableStopWritesThreshold: 16, L0StopWritesThreshold: 64,
+		L0CompactionThreshold: 8, MaxOpenFiles: 500, MaxManifestFileSize: 4 << 20,
+		EventListener: &pebble.EventListener{
+			DataCorruption: func(info pebble.DataCorruptionInfo) { onFault(fmt.Errorf("%s: %w", info.Path, info.Details)) },
+			FlushEnd:       func(info pebble.FlushInfo) { reportIOError(info.Err, onFault) },
+			CompactionEnd:  func(info pebble.CompactionInfo) { reportIOError(info.Err, onFault) },
+		},
+	}
+	// Messages go to blob files, which compactions point at and do not copy.
+	options.Experimental.EnableColumnarBlocks = func() bool { return true }
+	options.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
+		return pebble.ValueSeparationPolicy{
+			Enabled: true, MinimumSize: 256, MaxBlobReferenceDepth: 1 << 20,
+			RewriteMinimumAge: time.Millisecond, TargetGarbageRatio: 0.3,
+		}
+	}
+	options.Experimental.ReadSamplingMultiplier = -1 // what is read is about to be deleted
+	for level := range options.Levels {
+		// Blocks of entries are compressed already, and identities are random.
+		options.Levels[level].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
+		options.Levels[level].FilterPolicy = bloom.FilterPolicy(10)
+		options.TargetFileSizes[level] = 2 << 20
+	}
+	return options
+}
+
+// reportIOError passes on the errors that Pebble would try again for ever.
+func reportIOError(err error, onFault func(error)) {
+	if isAboutFile(err) {
+		onFault(err)
+	}
+}
+
+type faultLogger func(error)
+
+func (faultLogger) Infof(string, ...any)  {}
+func (faultLogger) Errorf(string, ...any) {}
+
+func (report faultLogger) Fatalf(format string, args ...any) { report(fmt.Errorf(format, args...)) }
