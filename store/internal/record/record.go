@@ -30,7 +30,6 @@ const (
 	flagSplit
 	flagUnitUnknown
 	flagReplayed
-	flagReplayed
 	flagsEnd
 )
 
@@ -70,7 +69,7 @@ func AppendBlock(out []byte, entries []*router.Entry, numbers map[string]uint32)
 
 func appendEntry(out []byte, entry *router.Entry) []byte {
 	flags := flag(!entry.Identity.IsZero(), flagIdentity) | flag(entry.Original != nil, flagOriginal) |
-		flag(entry.Split, flagSplit) | flag(entry.UnitUnknown, flagUnitUnknown) | flag(entry.Replayed, flagReplayed) | flag(entry.Replayed, flagReplayed)
+		flag(entry.Split, flagSplit) | flag(entry.UnitUnknown, flagUnitUnknown) | flag(entry.Replayed, flagReplayed)
 	out = AppendNumbers(out, flags, uint64(entry.Reliability))
 	out = append(AppendText(AppendText(out, entry.Unit), entry.Failure), entry.Key[:]...)
 	if flags&flagIdentity != 0 {
@@ -128,7 +127,7 @@ func (r *Reader) entry(to []string) *router.Entry {
 	}
 	entry := &router.Entry{
 		To: to, Reliability: router.Reliability(reliability), Unit: r.Text(), Failure: r.Text(),
-		Split: flags&flagSplit != 0, UnitUnknown: flags&flagUnitUnknown != 0, Replayed: flags&flagReplayed != 0, Replayed: flags&flagReplayed != 0,
+		Split: flags&flagSplit != 0, UnitUnknown: flags&flagUnitUnknown != 0, Replayed: flags&flagReplayed != 0,
 	}
 	copy(entry.Key[:], r.take(16))
 	if flags&flagIdentity != 0 {
