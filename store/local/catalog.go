@@ -83,7 +83,9 @@ func readRoute(from pebble.Reader, name string) (route *routeRecord, err error) 
 func readRoutes(from pebble.Reader) (routes []*routeRecord, err error) {
 	err = scanPrefix(from, []byte{kindRoute}, func(it *pebble.Iterator) error {
 		route, err := parseRoute(it.Value())
-		routes = append(routes, route)
+		if err == nil {
+			routes = append(routes, route)
+		}
 		return err
 	})
 	return routes, err

@@ -126,6 +126,15 @@ func (ids *identities) remember(e edit, entries []*router.Entry) {
 	}
 }
 
+func (ids *identities) forget(e edit, entries []*router.Entry) {
+	for _, entry := range entries {
+		if !entry.Identity.IsZero() {
+			e.delete(append(ids.prefix(ids.generation), entry.Identity[:]...))
+			e.delete(append(ids.prefix(ids.generation-1), entry.Identity[:]...))
+		}
+	}
+}
+
 func (l *log) Claim(identity bridge.Key, seq uint64) (uint64, error) {
 	l.intake.Lock()
 	defer l.intake.Unlock()

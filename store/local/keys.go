@@ -46,6 +46,7 @@ const (
 	kindIdentity   = 'i'
 
 	batchEntries = 64
+	positionSize = 12
 	// logKeySize and queueKeySize are the lengths of a logID's and a queueID's keys.
 	logKeySize, queueKeySize = 5, 9
 )
@@ -92,7 +93,7 @@ func queueOf(key []byte) queueID {
 func batchOf(key []byte) uint64 { return binary.BigEndian.Uint64(key[len(key)-8:]) }
 
 func positionOf(lotKey []byte) router.Position {
-	at := lotKey[len(lotKey)-12:]
+	at := lotKey[len(lotKey)-positionSize:]
 	return router.Position{Seq: binary.BigEndian.Uint64(at), Part: binary.BigEndian.Uint32(at[8:])}
 }
 

@@ -51,7 +51,7 @@ type Options struct {
 // Store is a [router.Store] in one folder.
 type Store struct {
 	*health
-	lock    io.Closer
+	lock    io.Closer // nil if the opener keeps it
 	fs      *patientFS
 	db      *pebble.DB
 	journal *journal
@@ -75,15 +75,23 @@ type Store struct {
 var _ router.Store = (*Store)(nil)
 
 // Open opens the store in a folder, and makes it if the folder is new or empty.
-func Open(options Options) (*Store, error) { return open(options, true) }
-
-func open(options Options, mayCreate bool) (*Store, error) {
+func Open(options Options) (*Store, error) {
 	f := folderOf(options)
-	lock, isNew, err := f.claim(mayCreate)
+	lock, isNew, err := f.claim(true)
 	if err != nil {
 		return nil, f.explain(err)
 	}
-	s := &Store{health: newHealth(f, cmp.Or(options.Logger, slog.New(slog.DiscardHandler))), lock: lock, logs: map[string]*log{}}
+	s, err := openLocked(options, isNew)
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	s.lock = lock
+	return s, nil
+}
+
+func openLocked(options Options, isNew bool) (*Store, error) {
+	f := folderOf(options)
+	s := &Store{health: newHealth(f, cmp.Or(options.Logger, slog.New(slog.DiscardHandler))), logs: map[string]*log{}}
 	s.space = newSpace(s.health, options.MinFree)
 	s.fs = &patientFS{FS: f.fs, space: s.space}
 	if err := s.start(isNew); err != nil {
@@ -250,5 +258,8 @@ func (s *Store) release() (err error) {
 			err = errors.Join(err, closeErr)
 		}
 	}
-	return errors.Join(err, s.lock.Close())
+	if s.lock != nil {
+		err = errors.Join(err, s.lock.Close())
+	}
+	return err
 }
