@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/message"
@@ -41,6 +42,9 @@ type Source interface {
 	Traits() SourceTraits
 }
 
+// ErrNoSelectors is why OpenSource fails for a spec with a Selector, on a broker that would ignore it.
+var ErrNoSelectors = errors.New("the broker would ignore the selector and deliver every message; to select in the router, use drop_unless or when")
+
 // Tag identifies a delivery to the Source that made it.
 type Tag uint64
 
@@ -60,6 +64,9 @@ type Delivery struct {
 type SourceSpec struct {
 	Address message.Address
 	Reader  Reader
+	// Selector, if set, is a JMS selector for the broker to apply, which leaves
+	// other messages on the queue. OpenSource fails where it would be ignored.
+	Selector string
 
 	// Window and WindowBytes bound what is delivered or prefetched but not yet
 	// acknowledged. Bytes may overshoot by a bounded amount, and one message is

@@ -7,11 +7,13 @@ package config
 
 import (
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/wasmrouter/wasmrouter/message"
+	"github.com/wasmrouter/wasmrouter/selector"
 )
 
 // Config is everything that a config file or folder says.
@@ -22,6 +24,7 @@ type Config struct {
 	Dir     string
 	Brokers []*Broker
 	Routes  []*Route
+	Tests   []*Test
 	// Store is nil if the routes are direct.
 	Store *Store
 	Admin Admin
@@ -119,6 +122,7 @@ type Route struct {
 	Range hcl.Range
 
 	From       From
+	DropUnless *selector.Selector
 	Filters    []*Filter
 	To         []*To
 	DeadLetter *Place
@@ -136,6 +140,15 @@ type Route struct {
 	MaxMessageSize int
 }
 
+// EveryFilter lists the route's filters, and then those of each destination.
+func (r *Route) EveryFilter() []*Filter {
+	filters := slices.Clone(r.Filters)
+	for _, to := range r.To {
+		filters = append(filters, to.Filters...)
+	}
+	return filters
+}
+
 // Place is an address on a broker.
 type Place struct {
 	Range   hcl.Range
@@ -146,6 +159,7 @@ type Place struct {
 // From is a route's source.
 type From struct {
 	Place
+	Selector       *selector.Selector
 	Consumer       string
 	Window         int
 	AllowEmptyBody bool
@@ -155,6 +169,9 @@ type From struct {
 type To struct {
 	Place
 	Name           string
+	When           *selector.Selector
+	Otherwise      bool
+	Filters        []*Filter
 	Compress       *Compress
 	Decompress     bool
 	Tries          int

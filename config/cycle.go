@@ -6,20 +6,20 @@ import (
 	"strings"
 )
 
-// checkCycles refuses routes that would pass a message round and round. A route
-// with a filter may end the round, so it is given the benefit of the doubt.
+// checkCycles refuses routes that would pass a message round and round. A filter
+// or a selector may end the round, so it is given the benefit of the doubt.
 func (d *decoder) checkCycles() {
 	done := map[*Route]bool{}
 	var path []*Route
 	var visit func(*Route)
 	visit = func(route *Route) {
-		if done[route] || len(route.Filters) > 0 {
+		if done[route] || len(route.Filters) > 0 || route.DropUnless != nil || route.From.Selector != nil {
 			return
 		}
 		path = append(path, route)
 		for _, to := range route.To {
 			for _, next := range d.config.Routes {
-				if !to.feeds(next.From.Place) {
+				if to.When != nil || to.Otherwise || len(to.Filters) > 0 || !to.feeds(next.From.Place) {
 					continue
 				}
 				if start := slices.Index(path, next); start >= 0 {

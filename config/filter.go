@@ -1,6 +1,7 @@
 package config
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -50,10 +51,22 @@ func (d *decoder) filter(b *block) *Filter {
 			filter.Module = content
 		}
 	}
+	checkPin(b, filter)
 	if b.has("config") && filter.Config == nil {
 		filter.Builtin, filter.Module = "", nil // starting it without its config would only mislead
 	}
 	return filter
+}
+
+// checkPin keeps a module that is not the pinned one from being loaded at all.
+func checkPin(b *block, filter *Filter) {
+	pin := strings.TrimPrefix(strings.ToLower(b.name("sha256")), "sha256:")
+	if filter.Builtin != "" {
+		b.refuse("sha256", "A built-in filter is part of the router, and changes with it. Remove the pin.")
+	} else if actual := fmt.Sprintf("%x", sha256.Sum256(filter.Module)); b.has("sha256") && filter.Module != nil && pin != actual {
+		b.invalid("sha256", fmt.Sprintf("The module is not the one that is pinned. If you trust it, its sha256 is %q.", actual))
+		filter.Module = nil
+	}
 }
 
 func (b *block) jsonObject(name string) []byte {

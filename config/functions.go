@@ -9,11 +9,13 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+	"github.com/zclconf/go-cty/cty/function/stdlib"
 )
 
 // functions are those that an expression may call. dir is what paths are relative to.
 func functions(dir string) map[string]function.Function {
 	return map[string]function.Function{
+		"jsonencode": stdlib.JSONEncodeFunc,
 		"env": function.New(&function.Spec{
 			Params:   []function.Parameter{{Name: "name", Type: cty.String}},
 			VarParam: &function.Parameter{Name: "default", Type: cty.String},

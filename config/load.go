@@ -154,6 +154,9 @@ func (d *decoder) top(b *block) {
 	if len(routes) == 0 && !slices.ContainsFunc(config.Brokers, func(broker *Broker) bool { return broker.Listen }) {
 		b.lacks("a route", `Add one: route "NAME" { from "BROKER" { ... } to "BROKER" { ... } }.`)
 	}
+	for _, inner := range d.uniquelyNamed(b.labelled("test", "name")) {
+		config.Tests = append(config.Tests, d.test(inner))
+	}
 	d.checkCycles()
 	d.checkRivals()
 }

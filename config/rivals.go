@@ -16,6 +16,9 @@ func (d *decoder) checkRivals() {
 		if from.isOn(NATS) {
 			queue += " " + from.Consumer
 		}
+		if from.Selector != nil {
+			queue += " " + from.Selector.String() // each takes its own
+		}
 		if first := readers[queue]; first == nil {
 			readers[queue] = route
 		} else if first.Order != OrderNone || route.Order != OrderNone {

@@ -32,7 +32,7 @@ func (d *decoder) route(b *block) *Route {
 	} else {
 		b.lacks("a from block", `Add from "BROKER" { queue = "NAME" }.`)
 	}
-	route.Filters = d.filters(b)
+	route.DropUnless, route.Filters = b.selector("drop_unless"), d.filters(b)
 	d.destinations(b, route)
 	if inner := b.single("dead_letter", "broker"); inner != nil {
 		route.DeadLetter = new(d.sendingPlace(inner))
@@ -49,6 +49,9 @@ func (d *decoder) from(b *block) From {
 	from := From{
 		Place: d.place(b), Consumer: b.name("consumer"),
 		Window: b.integer("window", 1, largestWindow), AllowEmptyBody: b.flag("allow_empty_body"),
+	}
+	if from.Selector = b.selector("selector"); from.isOn(NATS) {
+		b.refuse("selector", "NATS has no selectors. To select in the router, use drop_unless or when.")
 	}
 	if strings.ContainsAny(from.Consumer, ` .*>/\`) {
 		b.invalid("consumer", `It can have no space and none of . * > / \.`)
@@ -77,6 +80,10 @@ func (d *decoder) to(b *block, route *Route) *To {
 	to := &To{Place: d.sendingPlace(b), Name: b.name("name"), Decompress: b.flag("decompress"), Tries: b.integer("tries", 1, mostTries)}
 	if to.Name == "" && to.isValid() {
 		to.Name = to.Broker.Name + "/" + to.Address.Name
+	}
+	to.When, to.Otherwise, to.Filters = b.selector("when"), b.flag("otherwise"), d.filters(b)
+	if to.Otherwise {
+		b.refuse("when", "otherwise takes what no when matches. Keep one of the two.")
 	}
 	toKeeping(b, to, route)
 	if inner := b.single("compress", ""); inner != nil {

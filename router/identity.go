@@ -82,4 +82,6 @@ func failureIdentity(raw rawMessage) bridge.Key {
 	}
 }
 
+func branchSalt(destination string) bridge.Key { return bridge.KeyOf("to", destination) }
+
 func failureIdentityOfKey(key bridge.Key) bridge.Key { return bridge.KeyOf("failed", string(key[:])) }

@@ -50,13 +50,10 @@ func NewPipeline(route Route, logger *slog.Logger) (*Pipeline, error) {
 	}
 	logger = logger.With("route", route.Name)
 	p := &Pipeline{
-		route: &route, logger: logger, shaper: &shaper{route: &route},
+		route: &route, logger: logger, shaper: newShaper(&route),
 		source: newConnection(logger.With("from", route.From.Address.Name)), sinkOpened: newSignal(),
 	}
 	p.life, p.fail = context.WithCancelCause(context.Background())
-	for _, to := range route.To {
-		p.shaper.destinations = append(p.shaper.destinations, to.Name)
-	}
 	if err := p.openLog(); err != nil {
 		return nil, fmt.Errorf("route %q: %w", route.Name, err)
 	}

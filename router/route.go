@@ -9,6 +9,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/message"
+	"github.com/wasmrouter/wasmrouter/selector"
 )
 
 // Defaults for the settings of a [Route] that are left zero.
@@ -26,10 +27,12 @@ const windowBytes = 64 << 20
 
 // Route says what to move where.
 type Route struct {
-	Name    string
-	From    Origin
-	Filters []Filter
-	To      []Destination
+	Name string
+	From Origin
+	// DropUnless, if set, drops the messages that it does not match, before the filters.
+	DropUnless *selector.Selector
+	Filters    []Filter
+	To         []Destination
 	// DeadLetter takes the messages that fail. If it is nil, they are held.
 	DeadLetter *Place
 
@@ -100,13 +103,21 @@ type Origin struct {
 	// Window is how many messages may be taken but not yet acknowledged.
 	Window         int
 	AllowEmptyBody bool
+	// Selector is for the broker to apply.
+	Selector string
 }
 
 // Destination is one place that a route sends to.
 type Destination struct {
 	Place
 	// Name identifies the destination within its route.
-	Name     string
+	Name string
+	// When, if set, must match a message as the route's filters leave it.
+	When *selector.Selector
+	// Otherwise takes only the messages that match no destination's When.
+	Otherwise bool
+	// Filters run on the messages that the destination takes, and for it alone.
+	Filters  []Filter
 	Compress Compression
 	// Decompress undoes a known content encoding before sending.
 	Decompress bool
@@ -144,15 +155,6 @@ const (
 	// OrderNone promises no order.
 	OrderNone
 )
-
-// Filter changes, drops, splits or fails messages. It is safe for concurrent use.
-type Filter interface {
-	// Apply appends what becomes of m to out. It does not change m, and a body
-	// that it leaves alone stays the same slice. An error names the filter.
-	Apply(m *message.Message, out []*message.Message) ([]*message.Message, error)
-	// NamesUnits reports whether the filter is able to set a message's unit.
-	NamesUnits() bool
-}
 
 func (r Route) withDefaults() Route {
 	r.Tries = cmp.Or(r.Tries, DefaultTries)

@@ -1,7 +1,6 @@
 package router
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -9,11 +8,31 @@ import (
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
-// shaper turns a message into entries: it runs the filters, names the units and
-// picks the destinations. It is safe for concurrent use.
+// shaper turns a message into entries: it selects, runs the filters, picks the
+// destinations and names the units. It is safe for concurrent use.
 type shaper struct {
 	route        *Route
 	destinations []string
+	// conditional says that some destination does not take every message.
+	conditional bool
+	// filtering are the destinations with filters of their own. They get entries
+	// of their own, while the others share theirs.
+	filtering []*Destination
+	// everyFilter is the route's, and then those of each destination.
+	everyFilter []Filter
+}
+
+func newShaper(route *Route) *shaper {
+	s := &shaper{route: route, everyFilter: slices.Clone(route.Filters)}
+	for i, to := range route.To {
+		s.destinations = append(s.destinations, to.Name)
+		s.conditional = s.conditional || to.When != nil || to.Otherwise
+		if len(to.Filters) > 0 {
+			s.filtering = append(s.filtering, &route.To[i])
+			s.everyFilter = append(s.everyFilter, to.Filters...)
+		}
+	}
+	return s
 }
 
 // rawMessage is a message as the source gave it.
@@ -35,61 +54,92 @@ type failure struct {
 	unitUnknown bool
 }
 
-// shape appends the entries for raw to out: none if a filter drops it, and one
-// with a Failure if it fails as many tries.
+// shape appends the entries for raw to out: none if it is dropped, and one with
+// a Failure for the destinations at which it fails as many tries.
 func (s *shaper) shape(raw rawMessage, tries int, out []*Entry) []*Entry {
-	for {
-		entries, failed := s.attempt(raw, out)
-		if failed == nil {
-			return entries
+	if s.route.DropUnless != nil && !s.route.DropUnless.Matches(raw.message) {
+		return out
+	}
+	for first := len(out); ; tries-- {
+		out = s.attempt(raw, out[:first])
+		if raw.replay != nil {
+			out = append(out[:first], raw.replay.narrow(out[first:])...)
 		}
-		if tries--; tries <= 0 {
-			entry := s.entry(raw, raw.message, s.destinations)
-			entry.Unit, entry.Failure, entry.UnitUnknown = failed.unit, reasonText(failed.reason), failed.unitUnknown
-			if s.route.Guarantee == ExactlyOnce {
-				entry.Identity = failureIdentity(raw)
-			}
-			if raw.replay != nil && raw.replay.to != "" {
-				entry.To = []string{raw.replay.to}
-			}
-			return append(out, entry)
+		if tries <= 1 || !slices.ContainsFunc(out[first:], func(entry *Entry) bool { return entry.Failure != "" }) {
+			return out
 		}
 	}
 }
 
-func (s *shaper) attempt(raw rawMessage, out []*Entry) ([]*Entry, *failure) {
-	if size, limit := len(raw.message.Body), s.route.MaxMessageSize; size > limit {
-		reason := fmt.Errorf("the body has %d bytes, and max_message_size is %d", size, limit)
-		return nil, s.failure(reason, raw, []*message.Message{raw.message}, s.route.Filters)
-	}
+func (s *shaper) attempt(raw rawMessage, out []*Entry) []*Entry {
+	first := len(out)
+	fail := func(failed *failure) []*Entry { return append(out[:first], s.failedEntry(raw, failed, s.destinations)) }
 	parts := []*message.Message{raw.message}
+	if size, limit := len(raw.message.Body), s.route.MaxMessageSize; size > limit {
+		return fail(s.failure(fmt.Errorf("the body has %d bytes, and max_message_size is %d", size, limit), raw, parts, s.everyFilter))
+	}
 	if len(s.route.Filters) > 0 {
 		var failed *failure
-		if parts, failed = s.filter(raw); failed != nil {
-			return nil, failed
+		if parts, failed = s.filter(raw, parts, s.everyFilter, len(s.route.Filters)); failed != nil {
+			return fail(failed)
 		}
 	}
 
-	first := len(out)
 	for _, part := range parts {
 		to, err := s.destinationsOf(part)
 		if err != nil {
-			return nil, s.failure(err, raw, parts, nil)
+			return fail(s.failure(err, raw, parts, s.everyFilter[len(s.route.Filters):]))
 		}
 		out = append(out, s.entry(raw, part, to))
 	}
-	if len(parts) > 1 {
-		keyByContent(out[first:])
+	var own []*Entry
+	for _, to := range s.filtering {
+		own = append(own, s.branch(raw, to, out[first:])...)
 	}
-	if s.route.Guarantee == ExactlyOnce {
-		if err := identify(out[first:], raw); err != nil {
-			return nil, s.failure(err, raw, parts, nil)
+	if err := s.name(out[first:], raw); err != nil && slices.ContainsFunc(out[first:], hasDestination) {
+		return fail(s.failure(err, raw, parts, s.everyFilter[len(s.route.Filters):]))
+	}
+	if len(s.filtering) > 0 {
+		shared := slices.DeleteFunc(out[first:], func(entry *Entry) bool { return !hasDestination(entry) })
+		out = append(out[:first+len(shared)], own...)
+	}
+	return out
+}
+
+func hasDestination(entry *Entry) bool { return len(entry.To) > 0 }
+
+// branch takes a destination off the shared entries, and returns its own in their place.
+func (s *shaper) branch(raw rawMessage, to *Destination, shared []*Entry) (own []*Entry) {
+	var taken []*message.Message
+	for _, entry := range shared {
+		if i := slices.Index(entry.To, to.Name); i >= 0 {
+			taken = append(taken, entry.Message)
+			entry.To = slices.Delete(slices.Clone(entry.To), i, i+1)
 		}
 	}
-	if raw.replay != nil {
-		out = append(out[:first], raw.replay.narrow(out[first:])...)
+	only := []string{to.Name}
+	parts, failed := s.filter(raw, taken, to.Filters, len(to.Filters))
+	for _, part := range parts {
+		if chosen := part.Marks.Destinations; chosen != nil && !slices.Contains(chosen, to.Name) {
+			failed = s.failure(fmt.Errorf("a filter of this destination chose %q; only the route's filters can choose others", chosen), raw, taken, to.Filters)
+		}
+		own = append(own, s.entry(raw, part, only))
 	}
-	return out, nil
+	if failed == nil {
+		if err := s.name(own, raw); err != nil {
+			failed = s.failure(err, raw, parts, nil)
+		}
+	}
+	if failed != nil {
+		own = []*Entry{s.failedEntry(raw, failed, only)}
+	}
+	for _, entry := range own {
+		// Or the store would take it for a repeat of another destination's entry.
+		if !entry.Identity.IsZero() {
+			entry.Identity = salted(entry.Identity, branchSalt(to.Name))
+		}
+	}
+	return own
 }
 
 func (s *shaper) entry(raw rawMessage, part *message.Message, to []string) *Entry {
@@ -103,73 +153,24 @@ func (s *shaper) entry(raw rawMessage, part *message.Message, to []string) *Entr
 	return entry
 }
 
-// filter runs the filters on the plain body. A body that they leave alone keeps
-// the bytes and the encoding that it came with.
-func (s *shaper) filter(raw rawMessage) ([]*message.Message, *failure) {
-	filters := s.route.Filters
-	plain, err := inflate(raw.message, s.route.MaxMessageSize)
-	if err != nil {
-		return nil, s.failure(err, raw, []*message.Message{raw.message}, filters)
+// name gives the entries of one message their keys and identities.
+func (s *shaper) name(entries []*Entry, raw rawMessage) error {
+	if len(entries) > 1 {
+		keyByContent(entries)
 	}
-
-	parts := []*message.Message{plain}
-	for i, filter := range filters {
-		results, err := s.applyToAll(filter, parts)
-		if err != nil {
-			return nil, s.failure(err, raw, parts, filters[i:])
-		}
-		parts = results
+	if s.route.Guarantee != ExactlyOnce {
+		return nil
 	}
-
-	for i, part := range parts {
-		switch {
-		case part == plain:
-			parts[i] = raw.message
-		case plain != raw.message && part.ContentEncoding == "" && sameBytes(part.Body, plain.Body):
-			parts[i] = withBody(part, raw.message.Body, raw.message.ContentEncoding)
-		}
-	}
-	return parts, nil
+	return identify(entries, raw)
 }
 
-// applyToAll bounds the sum of the results, since each filter's own limits
-// multiply when one that splits follows another.
-func (s *shaper) applyToAll(filter Filter, parts []*message.Message) (results []*message.Message, err error) {
-	size := 0
-	for _, part := range parts {
-		had := len(results)
-		if results, err = filter.Apply(part, results); err != nil {
-			return nil, err
-		}
-		for _, result := range results[had:] {
-			if len(result.Body) > s.route.MaxMessageSize {
-				return nil, fmt.Errorf("a filter made a body of %d bytes, and max_message_size is %d", len(result.Body), s.route.MaxMessageSize)
-			}
-			size += entryOverhead + result.Size()
-		}
-		if limit := max(2*s.route.MaxMessageSize, windowBytes); size > limit {
-			return nil, fmt.Errorf("the filters made more than %d bytes of one message", limit)
-		}
+func (s *shaper) failedEntry(raw rawMessage, failed *failure, to []string) *Entry {
+	entry := s.entry(raw, raw.message, to)
+	entry.Unit, entry.Failure, entry.UnitUnknown = failed.unit, reasonText(failed.reason), failed.unitUnknown
+	if s.route.Guarantee == ExactlyOnce {
+		entry.Identity = failureIdentity(raw)
 	}
-	return results, nil
-}
-
-var errNoDestination = errors.New("no destination takes the message")
-
-func (s *shaper) destinationsOf(part *message.Message) ([]string, error) {
-	chosen := part.Marks.Destinations
-	if chosen == nil {
-		return s.destinations, nil
-	}
-	for _, name := range chosen {
-		if !slices.Contains(s.destinations, name) {
-			return nil, fmt.Errorf("a filter chose the destination %q, but the route has only %q", name, s.destinations)
-		}
-	}
-	if len(chosen) == 0 {
-		return nil, errNoDestination
-	}
-	return slices.Compact(slices.Sorted(slices.Values(chosen))), nil
+	return entry
 }
 
 // failure describes a message that got as far as parts, with filters remaining.

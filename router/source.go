@@ -15,7 +15,7 @@ var errReattach = errors.New("an operator asked for the unreadable messages to b
 func (p *Pipeline) readSource(ctx context.Context) {
 	from := p.route.From
 	spec := bridge.SourceSpec{
-		Address: from.Address, Reader: from.Reader, Window: from.Window, WindowBytes: windowBytes,
+		Address: from.Address, Reader: from.Reader, Selector: from.Selector, Window: from.Window, WindowBytes: windowBytes,
 		MaxMessageSize: p.route.MaxMessageSize, AllowEmptyBody: from.AllowEmptyBody,
 	}
 	pace := newReconnector(from.Reader.Owner + p.route.Name)

@@ -38,7 +38,7 @@ func (in *intake) block(delivery bridge.Delivery) {
 		Route: route.Name, AtSource: true, Unit: route.unitOf(headers, headers, in.defaultUnit),
 		MessageID: headers.ID, Reason: reasonText(delivery.Unreadable), Since: time.Now(), Messages: 1,
 	}
-	held.HoldsRoute = route.mayRename(headers, headers, route.Filters) || delivery.Message == nil && route.Order == OrderByUnit
+	held.HoldsRoute = route.mayRename(headers, headers, in.shaper.everyFilter) || delivery.Message == nil && route.Order == OrderByUnit
 	in.blockUnit(held.Unit, held.HoldsRoute)
 	in.unreadableWarning.warn(in.logger, "a message cannot be read whole; it stays at the source, and its unit waits",
 		"message_id", held.MessageID, "unit", held.Unit, "holds_route", held.HoldsRoute, "reason", held.Reason)

@@ -18,6 +18,12 @@ import (
 // delivered, so that it can be dead-lettered. A larger one breaks the source.
 const oversizeAllowance = 64 << 20
 
+// The filter by which Qpid JMS passes on a selector.
+const (
+	selectorFilter     = "jms-selector"
+	selectorDescriptor = 0x0000468C00000004
+)
+
 type source struct {
 	conn     *connection
 	session  *amqp.Session
@@ -56,7 +62,7 @@ func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge
 		}
 		s.drained.L = &s.mu
 		if err = s.takeOver(ctx, b, spec); err == nil {
-			err = s.attach(ctx)
+			err = s.attach(ctx, spec.Selector)
 		}
 		if err != nil {
 			s.fail(err)
@@ -89,21 +95,29 @@ func (s *source) takeOver(ctx context.Context, b *broker, spec bridge.SourceSpec
 	return err
 }
 
-func (s *source) attach(ctx context.Context) (err error) {
+func (s *source) attach(ctx context.Context, selector string) (err error) {
 	s.conn.socket.frames.wrap.Store(true)
 	s.conn.socket.admit.Store(new(s.admit))
 	if s.session, err = s.conn.NewSession(ctx, nil); err != nil {
 		return err
 	}
-	s.receiver, err = s.session.NewReceiver(ctx, s.conn.spell(s.address), &amqp.ReceiverOptions{
+	options := &amqp.ReceiverOptions{
 		Credit:                    -1, // the window gives it
 		SourceCapabilities:        capabilities(s.address),
 		RequestedSenderSettleMode: amqp.SenderSettleModeUnsettled.Ptr(),
-	})
-	if err == nil {
-		s.update(func() {})
 	}
-	return err
+	if selector != "" {
+		options.Filters = []amqp.LinkFilter{amqp.NewLinkFilter(selectorFilter, selectorDescriptor, selector)}
+	}
+	if s.receiver, err = s.session.NewReceiver(ctx, s.conn.spell(s.address), options); err != nil {
+		return err
+	}
+	// A broker repeats the filters that it applies. It has had no credit yet.
+	if selector != "" && s.receiver.LinkSourceFilterValue(selectorFilter) == nil {
+		return bridge.ErrNoSelectors
+	}
+	s.update(func() {})
+	return nil
 }
 
 func (s *source) Traits() bridge.SourceTraits { return s.traits }

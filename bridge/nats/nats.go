@@ -39,6 +39,9 @@ type queue struct {
 }
 
 func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge.Source, error) {
+	if spec.Selector != "" {
+		return nil, bridge.ErrNoSelectors
+	}
 	if err := checkAddress(spec.Address, true); err != nil {
 		return nil, err
 	}

@@ -70,6 +70,9 @@ func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge
 const activeMQPrefetch = "activemq.prefetchSize"
 
 func (s *source) subscribe(ctx context.Context) error {
+	if s.spec.Selector != "" && s.conn.dialect != activeMQ && s.conn.dialect != artemis {
+		return bridge.ErrNoSelectors
+	}
 	if s.mayBeQuorum() {
 		s.window.SortFirst(uint64(s.prefetch))
 		// The lock can be free a moment before the queue has its holder's messages back.
@@ -78,6 +81,9 @@ func (s *source) subscribe(ctx context.Context) error {
 		}
 	}
 	subscribe := frame.New(frame.SUBSCRIBE, frame.Id, "source", frame.Destination, s.destination, frame.Ack, "client-individual")
+	if s.spec.Selector != "" {
+		subscribe.Header.Add("selector", s.spec.Selector)
+	}
 	switch s.conn.dialect {
 	case activeMQ:
 		subscribe.Header.Add(activeMQPrefetch, strconv.Itoa(s.prefetch))

@@ -4,13 +4,13 @@ package app
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/wasmrouter/wasmrouter/config"
 	"github.com/wasmrouter/wasmrouter/router"
+	"github.com/wasmrouter/wasmrouter/store/local"
 )
 
 // App is a checked config with its filters loaded.
@@ -19,7 +19,8 @@ type App struct {
 	logger  *slog.Logger
 	filters *filterSet
 
-	brokers   *brokerSet
+	brokers   brokerSet
+	store     *local.Store
 	pipelines []*router.Pipeline
 }
 
@@ -42,9 +43,12 @@ func Load(ctx context.Context, path string, logger *slog.Logger) (*App, error) {
 // Config is what was loaded.
 func (a *App) Config() *config.Config { return a.config }
 
-// Start starts the brokers that the router serves itself, and prepares the routes.
-func (a *App) Start() (err error) {
-	if a.brokers, err = startBrokers(a.config, a.logger); err != nil {
+// Start opens the store, starts the brokers that the router serves itself, and prepares the routes.
+func (a *App) Start() error {
+	if err := a.openStore(); err != nil {
+		return err
+	}
+	if err := a.brokers.start(a.config, a.logger); err != nil {
 		return err
 	}
 	for _, route := range a.config.Routes {
@@ -67,6 +71,9 @@ func (a *App) Run(ctx context.Context) error {
 	return routes.Wait()
 }
 
+// Pipelines are the routes of a started app.
+func (a *App) Pipelines() []*router.Pipeline { return a.pipelines }
+
 // Status is the state of each route.
 func (a *App) Status() []router.RouteStatus {
 	statuses := make([]router.RouteStatus, len(a.pipelines))
@@ -76,12 +83,12 @@ func (a *App) Status() []router.RouteStatus {
 	return statuses
 }
 
-// Close stops the brokers that Start started, and frees the filters.
-func (a *App) Close() {
-	if a.brokers != nil {
-		if err := a.brokers.close(); err != nil {
-			a.logger.Error(fmt.Sprintf("a broker did not stop cleanly: %v", err))
-		}
+// Close undoes Load and Start.
+func (a *App) Close() (err error) {
+	err = a.brokers.close()
+	if a.store != nil {
+		err = errors.Join(err, a.store.Close())
 	}
 	a.filters.close()
+	return err
 }

@@ -18,14 +18,14 @@ type brokerSet struct {
 	servers []*embedded.Server
 }
 
-func startBrokers(loaded *config.Config, logger *slog.Logger) (*brokerSet, error) {
-	set := &brokerSet{bridges: map[string]bridge.Broker{}}
+func (s *brokerSet) start(loaded *config.Config, logger *slog.Logger) error {
+	s.bridges = map[string]bridge.Broker{}
 	for _, broker := range loaded.Brokers {
-		if err := set.add(broker, loaded.MaxMessageSize, logger.With("broker", broker.Name)); err != nil {
-			return nil, errors.Join(fmt.Errorf("broker %q: %w", broker.Name, err), set.close())
+		if err := s.add(broker, loaded.MaxMessageSize, logger.With("broker", broker.Name)); err != nil {
+			return fmt.Errorf("broker %q: %w", broker.Name, err)
 		}
 	}
-	return set, nil
+	return nil
 }
 
 func (s *brokerSet) add(broker *config.Broker, maxMessageSize int, logger *slog.Logger) (err error) {
@@ -50,7 +50,7 @@ func (s *brokerSet) add(broker *config.Broker, maxMessageSize int, logger *slog.
 func Endpoint(broker *config.Broker) bridge.Endpoint {
 	endpoint := bridge.Endpoint{
 		URL: broker.URL, Username: broker.Username, Password: bridge.Secret(broker.Password),
-		Timeout: broker.Timeout, Create: broker.Create,
+		Timeout: broker.Timeout, DuplicateWindow: broker.DuplicateWindow, Create: broker.Create,
 	}
 	for _, stream := range broker.Streams {
 		endpoint.Streams = append(endpoint.Streams, bridge.Stream(stream))

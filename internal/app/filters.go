@@ -4,11 +4,10 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"os"
-	"path/filepath"
 
 	"github.com/wasmrouter/wasmrouter/config"
 	"github.com/wasmrouter/wasmrouter/filters"
+	"github.com/wasmrouter/wasmrouter/internal/userdir"
 	"github.com/wasmrouter/wasmrouter/router"
 	"github.com/wasmrouter/wasmrouter/wasm"
 )
@@ -26,8 +25,8 @@ func newFilterSet(ctx context.Context, logger *slog.Logger) *filterSet {
 // NewFilterHost is a filter host that keeps compiled modules in the user's cache folder, if there is one.
 func NewFilterHost(ctx context.Context, logger *slog.Logger) *wasm.Host {
 	options := wasm.HostOptions{Logger: logger}
-	if cache, err := os.UserCacheDir(); err == nil {
-		options.CacheDir = filepath.Join(cache, "wasmrouter", "compiled")
+	if dir, err := userdir.Path("compiled"); err == nil {
+		options.CacheDir = dir
 	}
 	return wasm.NewHost(ctx, options)
 }
@@ -35,7 +34,7 @@ func NewFilterHost(ctx context.Context, logger *slog.Logger) *wasm.Host {
 // load starts every filter that it can, and returns why it cannot start the others.
 func (s *filterSet) load(ctx context.Context, loaded *config.Config) (problems config.Problems) {
 	for _, route := range loaded.Routes {
-		for _, block := range route.Filters {
+		for _, block := range route.EveryFilter() {
 			if summary, suggestion := s.loadOne(ctx, block); summary != "" {
 				problems = append(problems, loaded.Problem(block.Range, summary, suggestion))
 			}

@@ -19,6 +19,9 @@ func checkCommand() *cobra.Command {
 				return err
 			}
 			defer router.Close()
+			if err := router.CheckStores(); err != nil {
+				return err
+			}
 			loaded := router.Config()
 			_, err = fmt.Fprintf(command.OutOrStdout(), "%s is valid: %s, %s.\n", args[0],
 				plural(len(loaded.Brokers), "broker"), plural(len(loaded.Routes), "route"))

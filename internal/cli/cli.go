@@ -43,7 +43,8 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(demoCommand(), initCommand(), checkCommand(), runCommand(), selectCommand())
+	root.AddCommand(demoCommand(), initCommand(), checkCommand(), runCommand(), selectCommand(), testCommand(),
+		statusCommand(), pauseCommand(), resumeCommand(), heldCommand(), replayCommand(), storeCommand())
 	return root
 }
 

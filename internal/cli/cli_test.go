@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -22,7 +23,9 @@ func TestScripts(t *testing.T) {
 				env.Setenv(name, os.Getenv(name))
 			}
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
-			return nil
+			examples, err := filepath.Abs("../../config/examples")
+			env.Setenv("EXAMPLES", examples)
+			return err
 		},
 	})
 }

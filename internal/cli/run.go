@@ -2,12 +2,14 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 
 	"github.com/spf13/cobra"
 
+	"github.com/wasmrouter/wasmrouter/internal/admin"
 	"github.com/wasmrouter/wasmrouter/internal/app"
 )
 
@@ -32,15 +34,21 @@ func runCommand() *cobra.Command {
 	return command
 }
 
-func run(ctx context.Context, path string, logger *slog.Logger) error {
+func run(ctx context.Context, path string, logger *slog.Logger) (err error) {
 	router, err := app.Load(ctx, path, logger)
 	if err != nil {
 		return err
 	}
-	defer router.Close()
+	defer func() { err = errors.Join(err, router.Close()) }()
 	if err := router.Start(); err != nil {
 		return err
 	}
+	settings := router.Config().Admin
+	server, err := admin.Serve(admin.Options{Listen: settings.Listen, Token: settings.Token, Pipelines: router.Pipelines, Logger: logger})
+	if err != nil {
+		return err
+	}
+	defer server.Close()
 	logger.Info("running", "routes", len(router.Config().Routes))
 	defer context.AfterFunc(ctx, func() { logger.Info("stopping") })()
 	err = router.Run(ctx)

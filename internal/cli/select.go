@@ -96,7 +96,7 @@ func copyMatches(output io.Writer, input io.Reader, wanted *selector.Selector) e
 		if err != nil {
 			return cmp.Or(matches.Flush(), err)
 		}
-		if wanted.Matches(line.ForSelector()) {
+		if wanted.Matches(line.Message) {
 			_, _ = matches.Write(line.Text)
 			if !bytes.HasSuffix(line.Text, []byte("\n")) {
 				_ = matches.WriteByte('\n')

@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"fmt"
-	"regexp"
 	"testing"
 	"time"
 
@@ -16,10 +14,6 @@ func slowed(t *testing.T, queue *testbroker.Queue) *testbroker.Queue {
 	proxied, proxy := queue.Proxied(t)
 	proxy.SetLatency(linkDelay)
 	return proxied
-}
-
-func withWindow(config string, window int) string {
-	return regexp.MustCompile(`from "from" \{ (.*) \}`).ReplaceAllString(config, fmt.Sprintf("from \"from\" {\n$1\nwindow = %d\n}", window))
 }
 
 // inject spreads the faults over the first part of the backlog.

@@ -3,6 +3,8 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -10,11 +12,8 @@ import (
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
 	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/router"
+	"github.com/wasmrouter/wasmrouter/wasm"
 )
-
-func filterBlock(builtin, config string) string {
-	return fmt.Sprintf("filter %q {\n module = \"builtin:%[1]s\"\n config = %s\n}\n", builtin, config)
-}
 
 func text(body string) *message.Message {
 	return &message.Message{Kind: message.Text, Body: []byte(body)}
@@ -25,7 +24,7 @@ func TestFiltersSelectExtractAndTransform(t *testing.T) {
 	from, to, dead := nats.Queue(t), nats.Queue(t), nats.Queue(t)
 	send(t, from, text(`{"id":"a","region":"US","card":"1"}`), text(`{"region":"EU","card":"2"}`), text(`{"id":"c","region":"EU","card":"3"}`))
 
-	running := startRouter(t, routeConfig(from, to, fmt.Sprintf(`dead_letter "from" { queue = %q }`, dead.Name),
+	running := startRouter(t, routeConfig(from, to, deadLetterBlock(dead),
 		filterBlock("jsonselect", `{ path = "region", equals = "EU" }`),
 		filterBlock("redact", `{ paths = ["card"] }`),
 		filterBlock("jsonid", `{ path = "id" }`)))
@@ -95,4 +94,89 @@ route "restore" {
 			t.Errorf("message %d came out as %v with the encoding %q and %d bytes", i, got.Kind, got.ContentEncoding, len(got.Body))
 		}
 	}
+}
+
+func TestSelectorsAndFiltersOfOneDestination(t *testing.T) {
+	for name, more := range map[string][2]string{"direct": {}, "exactly once": {`guarantee = "exactly_once"`, withStore}} {
+		t.Run(name, func(t *testing.T) {
+			nats := testbroker.NATS.Shared(t)
+			from, large, rest, parts, dead := nats.Queue(t), nats.Queue(t), nats.Queue(t), nats.Queue(t), nats.Queue(t)
+			order := func(quantity, body string) *message.Message {
+				m := inUnit("a", body)
+				m.Properties.Set("qty", message.UntypedValue(quantity))
+				return m
+			}
+			send(t, from, order("0", `["dropped"]`), order("101", `[1,1]`), order("7", `not JSON`), order("99", `[3]`))
+
+			config := routeConfig(from, large, more[0], `drop_unless = "qty > 0"`, deadLetterBlock(dead),
+				fmt.Sprintf("to \"to\" {\nqueue = %q\notherwise = true\n}", rest.Name),
+				fmt.Sprintf("to \"to\" {\nqueue = %q\n%s}", parts.Name, filterBlock("split", "{}")))
+			running := startRouter(t, withInTo(config, `when = "qty > 100"`)+more[1])
+			expectBodies(t, large, `[1,1]`)
+			expectBodies(t, rest, `not JSON`, `[3]`)
+			expectBodies(t, parts, `1`, `1`, `3`)
+			if to, _ := take(t, dead, 1)[0].Properties.Get(router.ToProperty); to.String() != "to/"+parts.Name {
+				t.Errorf("the dead letter failed at %q", to)
+			}
+			running.stop()
+			for _, queue := range []*testbroker.Queue{large, rest, parts, dead} {
+				expectEmpty(t, queue)
+			}
+		})
+	}
+}
+
+func TestBrokerSelectorLeavesOtherMessagesOrIsRefused(t *testing.T) {
+	for _, kind := range []testbroker.Kind{testbroker.ActiveMQ, testbroker.RabbitAMQP, testbroker.RabbitAMQPQuorum, testbroker.RabbitSTOMP} {
+		t.Run(kind.Name, func(t *testing.T) {
+			from, to := kind.Shared(t).Queue(t), testbroker.NATS.Shared(t).Queue(t)
+			wanted := text("wanted")
+			wanted.Properties.Set("region", message.StringValue("E:U"))
+			send(t, from, text("other"), wanted)
+
+			running := startRouter(t, addTo(routeConfig(from, to), `from "from"`, `selector = "region = 'E:U'"`))
+			if kind.Name == testbroker.ActiveMQ.Name {
+				expectBodies(t, to, "wanted")
+			} else {
+				running.awaitLog("would ignore the selector")
+			}
+			running.stop()
+			expectEmpty(t, to)
+			expectBodies(t, from, "other")
+		})
+	}
+}
+
+func TestRunawayFilterStopsNoOtherRoute(t *testing.T) {
+	nats := testbroker.NATS.Shared(t)
+	from, to, runaway, dead := nats.Queue(t), nats.Queue(t), nats.Queue(t), nats.Queue(t)
+	source := t.TempDir()
+	must(t, wasm.WriteGoModule(source))
+	must(t, os.WriteFile(filepath.Join(source, "main.go"), []byte(`package main
+
+import "github.com/wasmrouter/wasmrouter/wasm/sdk"
+
+func init() { sdk.Register(func(*sdk.Message) error { for {} }) }
+func main() {}
+`), 0o600))
+	module := filepath.Join(source, "filter.wasm")
+	must(t, wasm.BuildGo(t.Context(), source, module))
+	traffic{count: 1000, units: 10}.fill(t, runaway)
+	backlog := traffic{count: 2000, units: 50}
+	backlog.fill(t, from)
+
+	running := startRouter(t, routeConfig(from, to)+fmt.Sprintf(`
+route "runaway" {
+  from "from" { queue = %q }
+  filter "spin" {
+    module  = %q
+    timeout = "100ms"
+  }
+  to "to" { queue = %q }
+  %s
+}`, runaway.Name, module, to.Name, deadLetterBlock(dead)))
+	backlog.watch(t, to).endOnce()
+	reason, _ := take(t, dead, 1)[0].Properties.Get(router.ErrorProperty)
+	expectText(t, reason.String(), `"spin"`, "100ms")
+	running.stop()
 }

@@ -2,19 +2,23 @@ package e2e
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/wasmrouter/wasmrouter/internal/admin"
 	"github.com/wasmrouter/wasmrouter/internal/cli"
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+	"github.com/wasmrouter/wasmrouter/router"
 )
 
 // patience bounds every wait. It is long because only a failure uses it up.
@@ -42,6 +46,8 @@ type routerProcess struct {
 
 	command *exec.Cmd
 	exited  chan error
+	// logStart is where the log of this run begins.
+	logStart int
 }
 
 // newRouter writes the config into a folder of its own.
@@ -71,7 +77,55 @@ func startRouter(t *testing.T, config string) *routerProcess {
 
 func (r *routerProcess) configure(config string) {
 	r.t.Helper()
-	must(r.t, os.WriteFile(r.config, []byte(config), 0o600))
+	must(r.t, os.WriteFile(r.config, []byte(config+"\nadmin { listen = \"127.0.0.1:0\" }\n"), 0o600))
+}
+
+var adminLine = regexp.MustCompile(`serving the admin API" url=(\S+)`)
+
+// try runs a command against the running router, and returns all that it prints.
+func (r *routerProcess) try(args ...string) (string, error) {
+	r.t.Helper()
+	var address []string
+	eventually(r.t, "the admin API is up", func() bool {
+		address = adminLine.FindStringSubmatch(r.log.String()[r.logStart:])
+		return address != nil
+	})
+	return runCommand(r.t, append(args, "--admin", address[1])...)
+}
+
+func runCommand(t *testing.T, args ...string) (string, error) {
+	t.Helper()
+	output, err := routerCommand(t, args...).CombinedOutput()
+	return string(output), err
+}
+
+// operate is try for a command that must work.
+func (r *routerProcess) operate(args ...string) string {
+	r.t.Helper()
+	output, err := r.try(args...)
+	if err != nil {
+		r.t.Fatalf("router %q: %v\n%s", args, err, output)
+	}
+	return output
+}
+
+// awaitStatus waits until the first route is in some state.
+func (r *routerProcess) awaitStatus(what string, holds func(router.RouteStatus) bool) {
+	r.t.Helper()
+	eventually(r.t, what, func() bool {
+		var status admin.Status
+		must(r.t, json.Unmarshal([]byte(r.operate("status", "--json")), &status))
+		return holds(status.Routes[0])
+	})
+}
+
+func expectText(t *testing.T, got string, wanted ...string) {
+	t.Helper()
+	for _, want := range wanted {
+		if !strings.Contains(got, want) {
+			t.Errorf("want %q in:\n%s", want, got)
+		}
+	}
 }
 
 func routerCommand(t *testing.T, args ...string) *exec.Cmd {
@@ -89,6 +143,7 @@ func (r *routerProcess) start() {
 	r.t.Helper()
 	command, exited := routerCommand(r.t, "run", r.config), make(chan error, 1)
 	command.Stdout, command.Stderr = &r.log, &r.log
+	r.logStart = len(r.log.String())
 	must(r.t, command.Start())
 	r.command, r.exited = command, exited
 	go func() { exited <- command.Wait() }()
@@ -118,7 +173,7 @@ func (r *routerProcess) stop() {
 
 func (r *routerProcess) awaitLog(text string) {
 	r.t.Helper()
-	eventually(r.t, fmt.Sprintf("the log says %q", text), func() bool { return strings.Contains(r.log.String(), text) })
+	eventually(r.t, fmt.Sprintf("the log says %q", text), func() bool { return strings.Contains(r.log.String()[r.logStart:], text) })
 }
 
 func eventually(t *testing.T, what string, holds func() bool) {
@@ -152,27 +207,4 @@ func (b *lockedBuffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.buffer.String()
-}
-
-// routeConfig is a route from one queue to another, with more lines in the route's block.
-func routeConfig(from, to *testbroker.Queue, more ...string) string {
-	return brokerBlock("from", from) + brokerBlock("to", to) + fmt.Sprintf(`
-route "test" {
-  from "from" { queue = %q }
-  to "to" { queue = %q }
-  %s
-}
-`, from.Name, to.Name, strings.Join(more, "\n"))
-}
-
-// brokerBlock has a short timeout, so that a silent connection is noticed soon.
-func brokerBlock(name string, queue *testbroker.Queue) string {
-	return fmt.Sprintf(`
-broker %q {
-  url      = %q
-  username = %q
-  password = %q
-  timeout  = "4s"
-}
-`, name, queue.URL, testbroker.Username, testbroker.Password)
 }

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
@@ -69,7 +68,7 @@ func TestTooLargeMessageIsDeadLetteredAndItsUnitGoesOn(t *testing.T) {
 	backlog := withOneTooLarge(to)
 	backlog.fill(t, from)
 
-	startRouter(t, routeConfig(from, to, fmt.Sprintf(`dead_letter "from" { queue = %q }`, dead.Name)))
+	startRouter(t, routeConfig(from, to, deadLetterBlock(dead)))
 	letter := take(t, dead, 1)[0]
 	if want := backlog.nth(backlog.units); letter.ID != want.ID || len(letter.Body) != len(want.Body) {
 		t.Errorf("the dead letter is %q with %d bytes", letter.ID, len(letter.Body))

@@ -4,10 +4,14 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/bridge/bridgetest"
@@ -62,6 +66,19 @@ func expectEmpty(t *testing.T, queue *testbroker.Queue) {
 	}
 }
 
+// depth is how many messages a JetStream stream has.
+func depth(t *testing.T, queue *testbroker.Queue) int {
+	t.Helper()
+	conn, err := nats.Connect(queue.URL.String(), nats.UserInfo(testbroker.Username, testbroker.Password))
+	must(t, err)
+	defer conn.Close()
+	client, err := jetstream.New(conn)
+	must(t, err)
+	stream, err := client.Stream(t.Context(), queue.Name)
+	must(t, err)
+	return int(stream.CachedInfo().State.Msgs)
+}
+
 func bridgeTo(t *testing.T, queue *testbroker.Queue) bridge.Broker {
 	t.Helper()
 	broker, err := dial.Broker(queue.Endpoint())
@@ -105,6 +122,8 @@ func (tr traffic) watch(t *testing.T, queue *testbroker.Queue) *audit {
 	return a
 }
 
+const strangerText = "a stranger arrived: %q"
+
 func (a *audit) record(m *message.Message) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -112,7 +131,7 @@ func (a *audit) record(m *message.Message) bool {
 	n, err := strconv.Atoi(value.String())
 	switch {
 	case err != nil || n < 0 || n >= len(a.seen):
-		a.mistakes = append(a.mistakes, fmt.Sprintf("a stranger arrived: %q", m.ID))
+		a.mistakes = append(a.mistakes, fmt.Sprintf(strangerText, m.ID))
 		return true
 	case a.seen[n]:
 		a.repeats++
@@ -126,6 +145,12 @@ func (a *audit) record(m *message.Message) bool {
 		a.mistakes = append(a.mistakes, fmt.Sprintf("%d changed: %q", n, differences))
 	}
 	return true
+}
+
+func (a *audit) hasSeenStranger(id string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Contains(a.mistakes, fmt.Sprintf(strangerText, id))
 }
 
 func (a *audit) count() int {
