@@ -1,11 +1,18 @@
 // Package bridge declares what the engine needs from a broker.
 //
 // A bridge only translates. It never retries, backs off or reconnects: a
-// [Source] or [Sink] is one attachment on one connection, and once broken it
-// stays broken. The engine then closes it and opens another.
+// [Source] or [Sink] is one attachment, and once broken it stays broken. The
+// engine then closes it and opens another. Attachments may share a connection,
+// as long as one that waits, breaks or closes does no harm to the others.
 package bridge
 
-import "context"
+import (
+	"context"
+	"errors"
+)
+
+// ErrMissing is wrapped by the error for a queue or stream that does not exist.
+var ErrMissing = errors.New("does not exist")
 
 // Broker opens attachments to one logical broker. It is safe for concurrent use.
 //

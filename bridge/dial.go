@@ -13,8 +13,20 @@ import (
 func (e Endpoint) Dial(ctx context.Context, defaultPort string, encrypted bool) (net.Conn, error) {
 	address := net.JoinHostPort(e.URL.Hostname(), cmp.Or(e.URL.Port(), defaultPort))
 	dialer := &net.Dialer{Timeout: e.SilenceLimit()}
-	if encrypted {
-		return (&tls.Dialer{NetDialer: dialer, Config: e.TLS}).DialContext(ctx, "tcp", address)
+	if !encrypted {
+		return dialer.DialContext(ctx, "tcp", address)
 	}
-	return dialer.DialContext(ctx, "tcp", address)
+	config, err := e.TLSConfig()
+	if err != nil {
+		return nil, err
+	}
+	return (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, "tcp", address)
+}
+
+// TLSConfig is the configuration for a new connection.
+func (e Endpoint) TLSConfig() (*tls.Config, error) {
+	if e.TLS == nil {
+		return &tls.Config{}, nil
+	}
+	return e.TLS()
 }

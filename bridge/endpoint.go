@@ -16,8 +16,12 @@ type Endpoint struct {
 	URL      *url.URL
 	Username string
 	Password Secret
-	// TLS serves the schemes that encrypt. If nil, the system's roots verify the broker.
-	TLS *tls.Config
+	// TLS serves the schemes that encrypt. It is called for each connection, so that
+	// certificates can change. If it is nil, the system's roots verify the broker.
+	// With a client certificate and no password, the login is SASL EXTERNAL.
+	TLS func() (*tls.Config, error)
+	// Credentials is the path of a NATS .creds file, which is read for each connection.
+	Credentials string
 
 	// Timeout is how long a connection may be silent before it counts as dead.
 	// Zero means [DefaultTimeout].

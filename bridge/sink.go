@@ -26,6 +26,8 @@ type Sink interface {
 
 // SinkSpec says where to send.
 type SinkSpec struct {
+	// Address may be a topic, for which having no subscribers is no failure, or a
+	// temporary address that a message from this broker gave as its ReplyTo.
 	Address message.Address
 	// Sender, if set, asks for a [Settler]. It is the same whenever this store's
 	// route sends to this destination, and differs for every other.
@@ -34,6 +36,14 @@ type SinkSpec struct {
 
 // SinkTraits are facts about an open sink that change what the engine does.
 type SinkTraits struct {
+	// BrokerID is set for a topic, where it can be had. It is the same for every
+	// attachment to this broker, by any router, protocol or URL, at least until the
+	// broker restarts. No other broker has it, not even one made from the same image:
+	// loops are told by it, and a false match would drop messages.
+	BrokerID string
+	// Delays says that the broker keeps a message back until its DeliveryTime, and
+	// that messages whose times are in order stay in order.
+	Delays bool
 	// OrderedBatch, if not zero, is the size up to which a batch is accepted as
 	// a prefix: no message of it is accepted unless all before it are. The
 	// engine then sends no larger batch, and may put a run of one unit in it.
@@ -49,6 +59,10 @@ type Envelope struct {
 	// every other. A sink gives it to a broker that detects duplicates, unless
 	// it is zero. It never replaces the message's ID.
 	Key Key
+	// Address is where this message goes, for a sink from [ByAddress]. Others ignore it.
+	Address message.Address
+	// Unit is the message's unit or empty, for a sink from [Distributed]. Others ignore it.
+	Unit string
 }
 
 // Reporter hears from a sink. Its methods do not block, and may be called from

@@ -45,6 +45,9 @@ type Source interface {
 // ErrNoSelectors is why OpenSource fails for a spec with a Selector, on a broker that would ignore it.
 var ErrNoSelectors = errors.New("the broker would ignore the selector and deliver every message; to select in the router, use drop_unless or when")
 
+// ErrCannotRedeliver is why OpenSource fails for a source that could lose messages, unless the spec has MayLose.
+var ErrCannotRedeliver = errors.New("the broker would not keep the topic's messages until they are acknowledged")
+
 // Tag identifies a delivery to the Source that made it.
 type Tag uint64
 
@@ -62,8 +65,24 @@ type Delivery struct {
 
 // SourceSpec says what to read.
 type SourceSpec struct {
+	// Address may be a topic with wildcards: between dots, * is one segment and a
+	// final > is one or more, on every broker. A [message.TemporaryQueue] with no
+	// name asks for a new one, to receive replies on.
 	Address message.Address
 	Reader  Reader
+	// Subscription names a durable subscription to the topic, which gets what is
+	// published from when it is first made, and is never removed by a Close.
+	Subscription string
+	// Shared lets several sources read the subscription at once, each getting some
+	// of its messages. Otherwise it has one reader at a time, as a queue has.
+	Shared bool
+	// MayLose accepts a source that cannot deliver again what was not acknowledged,
+	// or that misses what is published while it is away. Without it, OpenSource
+	// fails with [ErrCannotRedeliver] and takes no message.
+	MayLose bool
+	// Peek says that nothing will be acknowledged. The source then disturbs the
+	// queue and its other readers as little as the broker allows.
+	Peek bool
 	// Selector, if set, is a JMS selector for the broker to apply, which leaves
 	// other messages on the queue. OpenSource fails where it would be ignored.
 	Selector string
@@ -99,6 +118,11 @@ type Reader struct {
 
 // SourceTraits are facts about an open source that change what the engine does.
 type SourceTraits struct {
+	// BrokerID is as in [SinkTraits].
+	BrokerID string
+	// ReplyAddress is the temporary queue that the spec asked for, as a message's
+	// ReplyTo must give it so that any client of this broker can answer.
+	ReplyAddress message.Address
 	// HidesGroups says that a message may have a group that the broker does not show.
 	HidesGroups bool
 	// LimitsDeliveries says that the broker may discard a message that has been

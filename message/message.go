@@ -23,6 +23,9 @@ type Message struct {
 	CorrelationID string
 	Type          string
 	ReplyTo       Address
+	// Destination is the queue or topic on which the message was received, with
+	// no wildcard. Sending ignores it.
+	Destination Address
 
 	// GroupID is JMSXGroupID, and "unit" in the JSON form.
 	GroupID  string
@@ -167,6 +170,9 @@ type Address struct {
 	Kind AddressKind
 	Name string
 }
+
+// IsTemporary reports whether the address lasts only as long as the connection that made it.
+func (a Address) IsTemporary() bool { return a.Kind == TemporaryQueue || a.Kind == TemporaryTopic }
 
 // String spells the address as ActiveMQ's JMS client does, such as
 // "queue://orders". A raw address is its bare name, unless that would read as

@@ -133,7 +133,8 @@ func TestTLS(t *testing.T) {
 	}
 	mustMention(t, send(), "certificate")
 
-	endpoint.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
-	endpoint.TLS.RootCAs.AddCert(certified.Certificate())
+	roots := x509.NewCertPool()
+	roots.AddCert(certified.Certificate())
+	endpoint.TLS = func() (*tls.Config, error) { return &tls.Config{RootCAs: roots}, nil }
 	must(t, send())
 }

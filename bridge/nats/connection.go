@@ -77,7 +77,11 @@ func (c *connection) configure(options *nats.Options) error {
 	options.WriteBufferSize = writeBufferSize
 	options.SkipSubjectValidation = true // checkAddress has done it, once
 	if c.endpoint.URL.Scheme == "tls" {
-		options.Secure, options.TLSConfig = true, c.endpoint.TLS
+		config, err := c.endpoint.TLSConfig()
+		if err != nil {
+			return err
+		}
+		options.Secure, options.TLSConfig = true, config
 	}
 	if c.endpoint.Username == "" {
 		options.Token = string(c.endpoint.Password)

@@ -44,8 +44,9 @@ func TestTLSVerifiesTheServer(t *testing.T) {
 	_, err := f.tryWrite()
 	f.wantError(err, "certificate")
 
-	f.endpoint.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
-	f.endpoint.TLS.RootCAs.AddCert(issuer.Certificate())
+	roots := x509.NewCertPool()
+	roots.AddCert(issuer.Certificate())
+	f.endpoint.TLS = func() (*tls.Config, error) { return &tls.Config{RootCAs: roots}, nil }
 	f.write().send(numbers(1, 3), bridge.Accepted)
 	f.read().expect(1, 3)
 }

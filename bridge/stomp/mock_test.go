@@ -244,7 +244,8 @@ func TestTLSIsVerified(t *testing.T) {
 	_, err := stomp.New(endpoint).OpenSink(patient(t), bridge.SinkSpec{Address: mockQueue}, nil)
 	wantInError(t, err, "certificate")
 
-	endpoint.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
-	endpoint.TLS.RootCAs.AddCert(web.Certificate())
+	roots := x509.NewCertPool()
+	roots.AddCert(web.Certificate())
+	endpoint.TLS = func() (*tls.Config, error) { return &tls.Config{RootCAs: roots}, nil }
 	must(t, transfer.Fill(patient(t), stomp.New(endpoint), mockQueue, 3, numbered))
 }

@@ -3,7 +3,7 @@
 //
 //	block    S2(text(entry) ...)
 //	entry    text(destination number ...) flags reliability unit failure key[16]
-//	         identity[16]? message original?
+//	         identity[16]? message original? (received_on_kind received_on)?
 //	message  id correlation_id type reply_to group_id user_id content_type content_encoding
 //	         reply_to_kind group_seq priority non_persistent redeliveries timestamp
 //	         expiration delivery_time body_kind list(name value) list(name value) body
@@ -21,6 +21,7 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
+	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/router"
 )
 
@@ -30,6 +31,7 @@ const (
 	flagSplit
 	flagUnitUnknown
 	flagReplayed
+	flagReceivedOn
 	flagsEnd
 )
 
@@ -70,6 +72,8 @@ func AppendBlock(out []byte, entries []*router.Entry, numbers map[string]uint32)
 func appendEntry(out []byte, entry *router.Entry) []byte {
 	flags := flag(!entry.Identity.IsZero(), flagIdentity) | flag(entry.Original != nil, flagOriginal) |
 		flag(entry.Split, flagSplit) | flag(entry.UnitUnknown, flagUnitUnknown) | flag(entry.Replayed, flagReplayed)
+	receivedOn := entry.Message.Destination
+	flags |= flag(receivedOn.Name != "", flagReceivedOn)
 	out = AppendNumbers(out, flags, uint64(entry.Reliability))
 	out = append(AppendText(AppendText(out, entry.Unit), entry.Failure), entry.Key[:]...)
 	if flags&flagIdentity != 0 {
@@ -78,6 +82,9 @@ func appendEntry(out []byte, entry *router.Entry) []byte {
 	out = appendMessage(out, entry.Message)
 	if entry.Original != nil {
 		out = appendMessage(out, entry.Original)
+	}
+	if flags&flagReceivedOn != 0 {
+		out = AppendText(AppendNumbers(out, uint64(receivedOn.Kind)), receivedOn.Name)
 	}
 	return out
 }
@@ -136,6 +143,9 @@ func (r *Reader) entry(to []string) *router.Entry {
 	entry.Message = r.message()
 	if flags&flagOriginal != 0 {
 		entry.Original = r.message()
+	}
+	if flags&flagReceivedOn != 0 {
+		entry.Message.Destination = message.Address{Kind: message.AddressKind(r.Number()), Name: r.Text()}
 	}
 	return entry
 }
