@@ -2,6 +2,7 @@ package local
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -10,14 +11,48 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
+// openDatabase first removes Pebble's own logs, which are empty. With one there,
+// Pebble would flush while it opens, and try that for ever on a full disk.
+func openDatabase(f folder, fs *patientFS) (*pebble.DB, error) {
+	paths, err := f.files()
+	for _, path := range paths {
+		if err == nil && strings.HasSuffix(path, ".log") {
+			err = fs.Remove(path)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	options := databaseOptions(fs, fs.halt)
+	options.EnsureDefaults()
+	scheduler := &watchedScheduler{CompactionScheduler: options.Experimental.CompactionScheduler}
+	options.Experimental.CompactionScheduler = scheduler
+	db, err := pebble.Open(f.path(dataFolder), options)
+	if err != nil && scheduler.started {
+		scheduler.Unregister()
+	}
+	return db, err
+}
+
+// watchedScheduler is for stopping the goroutine that a failed Open leaves running.
+type watchedScheduler struct {
+	pebble.CompactionScheduler
+	started bool
+}
+
+func (w *watchedScheduler) Register(goroutines int, db pebble.DBForCompaction) {
+	w.started = true
+	w.CompactionScheduler.Register(goroutines, db)
+}
+
 // databaseOptions sets Pebble up. Whatever it takes for fatal goes to onFault.
 func databaseOptions(fs vfs.FS, onFault func(error)) *pebble.Options {
 	options := &pebble.Options{
-		FS: fs, Logger: faultLogger(onFault), DisableWAL: true,
+		FS: blobCheckFS{fs}, Logger: faultLogger(onFault), DisableWAL: true,
 		// Part of the store's format: a router of the same format must be able to read it.
 		FormatMajorVersion: pebble.FormatValueSeparation,
 		// The memtables are counted in the cache.
-		CacheSize: 56 << 20, MemTableSize: 10 << 20,
+		CacheSize: 40 << 20, MemTableSize: 8 << 20,
 		// The journal holds intake back long before these do.
 		MemTableStopWritesThreshold: 16, L0StopWritesThreshold: 64,
 		L0CompactionThreshold: 8, MaxOpenFiles: 500, MaxManifestFileSize: 4 << 20,

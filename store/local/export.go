@@ -42,10 +42,10 @@ func Export(ctx context.Context, options Options, job Exporting) (err error) {
 	}
 	defer lock.Close()
 
-	x := &exporter{Exporting: job, ctx: ctx, reached: map[logID]router.Position{}, keys: map[bridge.Key]bool{}}
-	if err := x.fromIndex(f); err != nil && x.stopped == nil {
+	x := &exporter{Exporting: job, ctx: ctx, folder: f, reached: map[logID]router.Position{}, keys: map[bridge.Key]bool{}}
+	if err := x.fromIndex(); err != nil && x.stopped == nil {
 		x.report(fmt.Errorf("its index cannot be read (%w), so the files were searched: the output may lack messages, and may have some that were delivered", err))
-		x.fromFiles(f)
+		x.fromFiles()
 	}
 	if x.problems > maxProblemsListed {
 		x.listed = append(x.listed, fmt.Errorf("and %d more", x.problems-maxProblemsListed))
@@ -67,7 +67,11 @@ const maxProblemsListed = 20
 type exporter struct {
 	Exporting
 	ctx    context.Context
+	folder folder
 	routes []*routeRecord
+	// found is nil until damage calls for a search of the files.
+	found   map[string]location
+	rescued bool
 	// reached is each log's last position written, and keys the entries written at
 	// the newest: destinations may have the same entry in the log and in their lots.
 	reached map[logID]router.Position
@@ -117,13 +121,15 @@ func (x *exporter) route(log logID) *routeRecord {
 	return &routeRecord{log: log}
 }
 
-func (x *exporter) fromIndex(f folder) error {
-	im, err := readImage(f)
+func (x *exporter) fromIndex() error {
+	im, err := readImage(x.folder)
 	if err != nil {
 		return err
 	}
 	defer im.db.Close()
-	if im.gaps != nil {
+	if im.outdated {
+		return im.gaps
+	} else if im.gaps != nil {
 		x.report(im.gaps)
 	}
 	contents, err := im.contents()
@@ -164,7 +170,20 @@ func (x *exporter) indexedLog(from pebble.Reader, route *routeRecord, queues []q
 			return err
 		}
 	}
-	merge := x.newMerge(route, parked, func(key []byte, mask uint64) ([]*router.Entry, error) { return readEntries(from, key, mask, route) })
+	merge := x.newMerge(route, parked, func(key []byte, mask uint64) ([]*router.Entry, error) {
+		entries, err := readEntries(from, key, mask, route)
+		if err == nil {
+			return entries, nil
+		}
+		if entries, searchErr := x.readFound(key, mask, route); searchErr == nil {
+			if !x.rescued {
+				x.report(fmt.Errorf("some messages were saved only by searching the files: %w", err))
+			}
+			x.rescued = true
+			return entries, nil
+		}
+		return nil, err
+	})
 	err := scanPrefix(from, route.log.key(kindBatch), func(it *pebble.Iterator) error {
 		var mask uint64
 		for _, id := range queues {

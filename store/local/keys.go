@@ -2,6 +2,7 @@ package local
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 
@@ -124,8 +125,9 @@ func view(from pebble.Reader, key []byte, use func(value []byte) error) (found b
 	} else if err != nil {
 		return false, err
 	}
-	defer closer.Close()
-	return true, use(value)
+	err = use(value)
+	// Get gives an empty value for one that it cannot fetch, and only Close says so.
+	return true, cmp.Or(closer.Close(), err)
 }
 
 // parse reads a key's value with fields, if there is one.

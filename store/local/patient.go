@@ -19,15 +19,22 @@ type patientFS struct {
 	space *space
 	// running is false while the store opens and closes, when nothing may wait.
 	running atomic.Bool
+	halted  atomic.Bool
+}
+
+// halt takes a fault of Pebble's, which may come while the store closes.
+func (p *patientFS) halt(err error) {
+	_ = p.space.check(err)
+	p.halted.Store(true)
 }
 
 func isDiskFull(err error) bool { return vfs.IsNoSpaceError(err) || errors.Is(err, syscall.EDQUOT) }
 
 func (p *patientFS) persist(change func() error) error {
 	for stuck := false; ; {
-		if err := p.space.fault(); err != nil && !errors.Is(err, errClosed) {
+		if halted, fault := p.halted.Load(), p.space.fault(); halted || fault != nil && !errors.Is(fault, errClosed) {
 			p.pause() // Pebble tries again at once
-			return err
+			return fault
 		}
 		err := change()
 		if !isDiskFull(err) {

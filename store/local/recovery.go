@@ -29,6 +29,8 @@ type image struct {
 	segments []segment
 	// gaps is the damage to the journal. commits then goes on past it.
 	gaps error
+	// outdated says that the database ends before the journal begins.
+	outdated bool
 }
 
 func readImage(f folder) (*image, error) {
@@ -39,7 +41,9 @@ func readImage(f folder) (*image, error) {
 		return nil, err
 	}
 	im := &image{db: db}
-	err = parse(db, []byte{kindCommit}, func(r *record.Reader) { im.last = r.Number() })
+	if err = checkBlobFiles(f, db); err == nil {
+		err = parse(db, []byte{kindCommit}, func(r *record.Reader) { im.last = r.Number() })
+	}
 	if err == nil {
 		err = im.readJournal(f)
 	}
@@ -79,6 +83,7 @@ func (im *image) readJournal(f folder) error {
 			end = im.segments[i+1].first
 			knownSynced = end - 1
 		}
+		im.outdated = im.outdated || i == 0 && current.first-1 > im.last
 		skipTo(current.first - 1)
 		place = f.path(journalFolder, current.name())
 		data, err := f.read(place)

@@ -17,27 +17,17 @@ type location struct {
 
 // fromFiles exports what can be found with no index: every sound frame in the
 // store's files. It cannot tell which entries were finished.
-func (x *exporter) fromFiles(f folder) {
-	found := x.search(f)
+func (x *exporter) fromFiles() {
+	x.search()
 	load := func(route *routeRecord, key []byte, mask uint64) ([]*router.Entry, error) {
-		at := found[string(key)]
-		file, err := f.fs.Open(at.path)
-		if err != nil {
-			return nil, err
-		}
-		value := make([]byte, at.end-at.start)
-		_, err = file.ReadAt(value, int64(at.start))
-		if err := errors.Join(err, file.Close()); err != nil {
-			return nil, err
-		}
-		entries, err := parseEntries(value, mask, route)
+		entries, err := x.readFound(key, mask, route)
 		return slices.DeleteFunc(entries, func(entry *router.Entry) bool {
 			return entry == nil || x.Destination != "" && !slices.Contains(entry.To, x.Destination)
 		}), err
 	}
 
 	batches, parked, logs := map[logID][]string{}, map[logID][]string{}, map[logID]bool{}
-	for _, key := range slices.Sorted(maps.Keys(found)) {
+	for _, key := range slices.Sorted(maps.Keys(x.found)) {
 		log := logOf([]byte(key))
 		if logs[log] = true; key[0] == kindBatch {
 			batches[log] = append(batches[log], key)
@@ -64,22 +54,25 @@ func (x *exporter) fromFiles(f folder) {
 }
 
 // search finds the batches and parked entries by key, and adds the routes that it meets.
-func (x *exporter) search(f folder) map[string]location {
-	paths, err := f.files()
+func (x *exporter) search() {
+	if x.found != nil {
+		return
+	}
+	paths, err := x.folder.files()
 	if err != nil {
 		x.report(err)
 	}
-	found := map[string]location{}
+	x.found = map[string]location{}
 	var routes []*routeRecord
 	for _, path := range paths {
-		data, err := f.read(path)
+		data, err := x.folder.read(path)
 		if err != nil {
 			x.report(err)
 		}
 		for value := range frames(data, valueMagic) {
 			switch key := value.key; {
 			case len(key) == logKeySize+8 && key[0] == kindBatch, len(key) > queueKeySize+positionSize && key[0] == kindLot:
-				found[string(key)] = location{path: path, start: value.start, end: value.end}
+				x.found[string(key)] = location{path: path, start: value.start, end: value.end}
 			case len(key) > 0 && key[0] == kindRoute:
 				if route, err := parseRoute(data[value.start:value.end]); err == nil {
 					routes = append(routes, route)
@@ -89,5 +82,23 @@ func (x *exporter) search(f folder) map[string]location {
 	}
 	slices.Reverse(routes) // the newest first
 	x.routes = append(x.routes, routes...)
-	return found
+}
+
+// readFound is [readEntries] with no index.
+func (x *exporter) readFound(key []byte, mask uint64, route *routeRecord) ([]*router.Entry, error) {
+	x.search()
+	at, found := x.found[string(key)]
+	if !found {
+		return nil, errMissing
+	}
+	file, err := x.folder.fs.Open(at.path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	value := make([]byte, at.end-at.start)
+	if _, err := file.ReadAt(value, int64(at.start)); err != nil {
+		return nil, err
+	}
+	return parseEntries(value, mask, route)
 }

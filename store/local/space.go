@@ -50,9 +50,9 @@ func newSpace(health *health, minFree int64) *space {
 // segmentSize keeps all that the journal holds within what the ballast frees.
 func (s *space) segmentSize() int64 {
 	if s.ballast == 0 {
-		return maxBallast / 4
+		return maxBallast / 5
 	}
-	return max(s.ballast/4, 64<<10)
+	return max(s.ballast/5, 64<<10)
 }
 
 // shortage says why intake must wait, if it must, and when to ask again.
@@ -111,13 +111,12 @@ func (s *space) refresh() {
 	chunk := make([]byte, ballastChunk)
 	_, _ = rand.Read(chunk) // zeros would take no room on a disk that compresses
 	path := s.folder.path(ballastFile)
-	err := s.folder.write(path, chunk, int(s.ballast/ballastChunk))
-	if err != nil {
+	if err := s.folder.write(path, chunk, int(s.ballast/ballastChunk)); err != nil {
 		_ = s.folder.fs.Remove(path) // the next refresh tries again
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, err = s.folder.fs.Stat(path)
+	_, err := s.folder.fs.Stat(path) // a write that found no room may have dropped it meanwhile
 	s.hasBallast = err == nil
 }
 

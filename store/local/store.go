@@ -112,7 +112,7 @@ func (s *Store) start(isNew bool) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.db, err = pebble.Open(s.folder.path(dataFolder), databaseOptions(s.fs, func(err error) { _ = s.check(err) })); err != nil {
+	if s.db, err = openDatabase(s.folder, s.fs); err != nil {
 		return err
 	}
 	s.journal = &journal{

@@ -7,7 +7,7 @@ import (
 	"github.com/wasmrouter/wasmrouter/router"
 )
 
-const maxTailBytes = 24 << 20
+const maxTailBytes = 16 << 20
 
 type batchID struct {
 	log    logID
