@@ -55,6 +55,9 @@ func missingQueue(t *trial) {
 		if !strings.Contains(fmt.Sprint(err), missing.Name) {
 			t.Errorf("%s is not named in: %v", missing.Name, err)
 		}
+		if !errors.Is(err, bridge.ErrMissing) {
+			t.Errorf("ErrMissing is not wrapped by: %v", err)
+		}
 	}
 }
 

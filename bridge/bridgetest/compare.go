@@ -40,7 +40,7 @@ func Differences(sent, got *message.Message) (differences []string) {
 
 	want := *sent
 	want.ID, want.Timestamp = cmp.Or(sent.ID, got.ID), cmp.Or(sent.Timestamp, got.Timestamp)
-	want.Redeliveries = got.Redeliveries
+	want.Redeliveries, want.Destination = got.Redeliveries, got.Destination
 	if sent.Priority.Level() == got.Priority.Level() {
 		want.Priority = got.Priority
 	}

@@ -63,6 +63,14 @@ var busyCases = []namedCase{
 	{"Create", createsQueue},
 	{"DeletedQueue", deletedQueue},
 	{"BrokerRestart", survivesRestart},
+	{"PlainTopic", plainTopic},
+	{"TopicWithoutMayLose", topicWithoutMayLose},
+	{"TopicWildcards", topicWildcards},
+	{"DurableSubscription", durableSubscription},
+	{"EditedSubscription", editedSubscription},
+	{"RequestAndReply", requestAndReply},
+	{"Peek", peekTakesNothing},
+	{"ManySinks", manySinks},
 }
 
 // waitingCases spend their time on timeouts, and run all at once.
@@ -75,6 +83,9 @@ var waitingCases = []namedCase{
 	{"SinkNoticesSilence", sinkNoticesSilence},
 	{"FullQueue", fullQueue},
 	{"WrongPassword", wrongPassword},
+	{"SharedSubscription", sharedSubscription},
+	{"SubscriptionInUse", subscriptionInUse},
+	{"DeliveryTime", deliveryTime},
 }
 
 // settleCases also run one after another.

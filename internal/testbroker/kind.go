@@ -20,6 +20,8 @@ type Kind struct {
 	CreatesQueues bool
 	// KeepsRead says that each reader has a place of its own, and takes nothing from the others.
 	KeepsRead bool
+	// SharedTopicPrefix starts the name of a topic that can have shared subscriptions.
+	SharedTopicPrefix string
 
 	product *product
 	port    int
@@ -48,7 +50,7 @@ var (
 	// RabbitSTOMPQuorum has quorum queues, with the default limit on deliveries.
 	RabbitSTOMPQuorum = Kind{Name: "rabbitmq-stomp-quorum", Scheme: "stomp", product: rabbitMQ, port: rabbitSTOMPPort, queues: rabbitQueues{"quorum"}}
 	// ActiveMQ is ActiveMQ Classic over STOMP.
-	ActiveMQ = Kind{Name: "activemq", Scheme: "stomp", CreatesQueues: true, product: activeMQ, port: activeMQSTOMPPort, queues: activeMQQueues{}}
+	ActiveMQ = Kind{Name: "activemq", Scheme: "stomp", CreatesQueues: true, SharedTopicPrefix: "VirtualTopic.", product: activeMQ, port: activeMQSTOMPPort, queues: activeMQQueues{}}
 
 	// Kinds has each broker once for every protocol that the router speaks to it.
 	Kinds = []Kind{NATS, RabbitAMQP, RabbitSTOMP, ActiveMQ}
@@ -100,6 +102,7 @@ type Queue struct {
 
 	broker  *Broker
 	options QueueOptions
+	topic   bool
 }
 
 // NewQueue declares an empty queue.
@@ -128,7 +131,12 @@ func (q *Queue) administer(action func(context.Context, *Queue) error) error {
 }
 
 // Address is the queue's address for a bridge.
-func (q *Queue) Address() message.Address { return message.Address{Kind: message.Queue, Name: q.Name} }
+func (q *Queue) Address() message.Address {
+	if q.topic {
+		return message.Address{Kind: message.Topic, Name: q.Name}
+	}
+	return message.Address{Kind: message.Queue, Name: q.Name}
+}
 
 // Endpoint is how a bridge reaches the queue and logs in.
 func (q *Queue) Endpoint() bridge.Endpoint {

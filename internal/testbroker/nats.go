@@ -77,6 +77,12 @@ func (n natsQueues) declare(ctx context.Context, q *Queue) error {
 	if n.workQueue || q.options.Capacity > 0 {
 		config.Retention = jetstream.WorkQueuePolicy
 	}
+	if q.topic {
+		config.Subjects = append(config.Subjects, q.Name+".>")
+		if n.workQueue {
+			config.Retention = jetstream.InterestPolicy
+		}
+	}
 	return withJetStream(q, func(js jetstream.JetStream) error {
 		_, err := js.CreateStream(ctx, config)
 		return err

@@ -69,6 +69,13 @@ func (p *Proxy) Address() string { return p.ports.address(0) }
 // SetLatency delays data by this much in each direction, without limiting its rate.
 func (p *Proxy) SetLatency(oneWay time.Duration) { p.latency.Store(int64(oneWay)) }
 
+// Connections is how many are open.
+func (p *Proxy) Connections() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.links)
+}
+
 // Cut closes every connection. New ones work.
 func (p *Proxy) Cut() { p.closeLinks(func(*proxyLink) bool { return true }) }
 

@@ -52,6 +52,20 @@ func (b *Broker) QueueWith(t testing.TB, options QueueOptions) *Queue {
 	return q
 }
 
+// Topic is a topic with a name that no other has. On NATS a stream covers it and
+// everything below it: with interest retention, or with limits for [NATSLimits].
+func (b *Broker) Topic(t testing.TB) *Queue {
+	t.Helper()
+	topic := b.MissingQueue(QueueOptions{})
+	topic.topic = true
+	if b.Kind.product == natsServer {
+		if err := topic.Declare(); err != nil {
+			t.Fatalf("declaring a topic on %s: %v", b.Name, err)
+		}
+	}
+	return topic
+}
+
 // Proxied starts a proxy that ends with the test, and returns it with the same
 // queue as reached through it.
 func (q *Queue) Proxied(t testing.TB) (*Queue, *Proxy) {
