@@ -23,26 +23,7 @@ func openDatabase(f folder, fs *patientFS) (*pebble.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := databaseOptions(fs, fs.halt)
-	options.EnsureDefaults()
-	scheduler := &watchedScheduler{CompactionScheduler: options.Experimental.CompactionScheduler}
-	options.Experimental.CompactionScheduler = scheduler
-	db, err := pebble.Open(f.path(dataFolder), options)
-	if err != nil && scheduler.started {
-		scheduler.Unregister()
-	}
-	return db, err
-}
-
-// watchedScheduler is for stopping the goroutine that a failed Open leaves running.
-type watchedScheduler struct {
-	pebble.CompactionScheduler
-	started bool
-}
-
-func (w *watchedScheduler) Register(goroutines int, db pebble.DBForCompaction) {
-	w.started = true
-	w.CompactionScheduler.Register(goroutines, db)
+	return pebble.Open(f.path(dataFolder), databaseOptions(fs, fs.halt))
 }
 
 // databaseOptions sets Pebble up. Whatever it takes for fatal goes to onFault.
@@ -70,6 +51,8 @@ func databaseOptions(fs vfs.FS, onFault func(error)) *pebble.Options {
 			RewriteMinimumAge: time.Millisecond, TargetGarbageRatio: 0.3,
 		}
 	}
+	// The usual scheduler polls for changes of a limit that is fixed here, and a failed Open leaks its goroutine.
+	options.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
 	options.Experimental.ReadSamplingMultiplier = -1 // what is read is about to be deleted
 	for level := range options.Levels {
 		// Blocks of entries are compressed already, and identities are random.
