@@ -4,9 +4,9 @@ package amqp
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
-	"reflect"
 	"strings"
 	"sync"
 	"time"
@@ -26,27 +26,69 @@ const (
 type broker struct {
 	endpoint bridge.Endpoint
 	created  time.Time
+	sinks    sinkPool
+	identity identity
 }
 
 // New returns the broker at an amqp:// or amqps:// endpoint. The URL's path, if
 // any, is a virtual host of RabbitMQ.
 func New(endpoint bridge.Endpoint) bridge.Broker {
-	return &broker{endpoint: endpoint, created: time.Now()}
+	return &broker{endpoint: endpoint, created: time.Now(), sinks: sinkPool{turn: newTurn()}, identity: identity{turn: newTurn()}}
 }
 
-// connection is what one source or sink has to itself.
+// turn is a mutex that a waiter can give up on.
+type turn chan struct{}
+
+func newTurn() turn { return make(turn, 1) }
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("waiting for the broker to answer another route: %w", ctx.Err())
+	}
+}
+
+func (t turn) leave() { <-t }
+
+// connection serves one source, or some sinks.
 type connection struct {
 	*amqp.Conn
 	dialect
+	greeting
 	socket *socket
 	close  func()
 }
 
-func (b *broker) connect(ctx context.Context) (*connection, error) {
+func (c *connection) hasEnded() bool {
+	select {
+	case <-c.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+// connect logs in. containerID is what JMS calls the client ID, and is random if empty.
+func (b *broker) connect(ctx context.Context, containerID string) (*connection, error) {
 	endpoint := b.endpoint
+	login := amqp.SASLTypeAnonymous()
+	if endpoint.Username != "" {
+		login = amqp.SASLTypePlain(endpoint.Username, string(endpoint.Password))
+	}
 	port, encrypted := "5672", endpoint.URL.Scheme == "amqps"
 	if encrypted {
 		port = "5671"
+		config, err := endpoint.TLSConfig()
+		if err != nil {
+			return nil, err
+		}
+		endpoint.TLS = func() (*tls.Config, error) { return config, nil }
+		if endpoint.Password == "" && (len(config.Certificates) > 0 || config.GetClientCertificate != nil) {
+			// The certificate names the user, whoever the endpoint says it is.
+			login, endpoint.Username = amqp.SASLTypeExternal(""), ""
+		}
 	}
 	raw, err := endpoint.Dial(ctx, port, encrypted)
 	if err != nil {
@@ -55,11 +97,9 @@ func (b *broker) connect(ctx context.Context) (*connection, error) {
 	options := &amqp.ConnOptions{
 		HostName:    endpoint.URL.Hostname(),
 		IdleTimeout: max(endpoint.SilenceLimit(), minTimeout),
-		SASLType:    amqp.SASLTypeAnonymous(),
+		SASLType:    login,
+		ContainerID: containerID,
 		Properties:  map[string]any{"product": "wasmrouter"},
-	}
-	if endpoint.Username != "" {
-		options.SASLType = amqp.SASLTypePlain(endpoint.Username, string(endpoint.Password))
 	}
 	if vhost := strings.TrimPrefix(endpoint.URL.Path, "/"); vhost != "" {
 		options.HostName = "vhost:" + vhost
@@ -75,7 +115,7 @@ func (b *broker) connect(ctx context.Context) (*connection, error) {
 		}
 		return nil, fmt.Errorf("opening an AMQP 1.0 connection to %s%s: %w", endpoint.URL.Host, endpoint.URL.Path, explain(err))
 	}
-	c := &connection{Conn: conn, socket: socket}
+	c := &connection{Conn: conn, socket: socket, greeting: greetingOf(socket.frames.open.Load())}
 	c.close = sync.OnceFunc(func() {
 		// go-amqp waits for its writer, which a stuck peer would hold up.
 		defer time.AfterFunc(goodbyeTime, socket.abort).Stop()
@@ -88,30 +128,17 @@ func (b *broker) connect(ctx context.Context) (*connection, error) {
 	return c, nil
 }
 
-// open connects and attaches, within the endpoint's timeout, and leaves nothing
-// behind if that fails.
-func open[Link any](ctx context.Context, b *broker, attach func(context.Context, *connection) (Link, error)) (link Link, err error) {
-	ctx, cancel := context.WithTimeout(ctx, b.endpoint.SilenceLimit()+takeoverPatience)
-	defer cancel()
-	c, err := b.connect(ctx)
-	if err != nil {
-		return link, err
-	}
-	if link, err = attach(ctx, c); err != nil {
-		c.close()
-	}
-	return link, err
-}
-
-// advertisedTimeout is the idle timeout in the broker's greeting, or zero.
-// go-amqp keeps it private, so a test pins the field's name.
-func (c *connection) advertisedTimeout() time.Duration {
-	return time.Duration(reflect.ValueOf(c.Conn).Elem().FieldByName("peerIdleTimeout").Int())
+// opening bounds the time that it takes to connect and attach.
+func (b *broker) opening(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, b.endpoint.SilenceLimit()+takeoverPatience)
 }
 
 // explain words an error from the broker for people, without go-amqp's struct syntax.
 func explain(err error) error {
 	if remote, ok := errors.AsType[*amqp.Error](err); ok && remote != nil {
+		if remote.Condition == amqp.ErrCondNotFound {
+			return fmt.Errorf("it %w: %s", bridge.ErrMissing, remote.Description)
+		}
 		return fmt.Errorf("%s (%s)", remote.Description, remote.Condition)
 	}
 	return err

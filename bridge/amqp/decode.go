@@ -87,6 +87,12 @@ func (s *sections) readBody(d *decoder, section uint64) {
 	}
 }
 
+// textFields are the fields of the properties section that can be stated and empty.
+var textFields = []struct {
+	name  message.TextHeader
+	index int
+}{{message.IDHeader, 0}, {message.TypeHeader, 3}, {message.CorrelationIDHeader, 5}, {message.GroupIDHeader, 10}}
+
 // field is an item of a list whose trailing nulls may be left out.
 func field(list message.Value, index int) message.Value {
 	if items := list.Items(); index < len(items) {
@@ -97,7 +103,8 @@ func field(list message.Value, index int) message.Value {
 
 // decode reads a message, whose body shares encoded's bytes. With an error it
 // returns no body, and nil if the headers are in doubt too. failures is how often
-// the broker says that the message's delivery has failed.
+// the broker says that the message's delivery has failed. The Destination is the
+// raw address that the producer wrote, if any.
 func (d dialect) decode(encoded []byte) (m *message.Message, failures uint32, err error) {
 	in := decoder{data: encoded}
 	var s sections
@@ -112,6 +119,13 @@ func (d dialect) decode(encoded []byte) (m *message.Message, failures uint32, er
 	}
 	if group := field(s.properties, 12); group.IsText() {
 		m.Properties.Set(replyGroupProperty, group)
+	}
+	for _, header := range textFields {
+		if value := field(s.properties, header.index); value.IsText() && value.Raw() == "" {
+			if _, taken := m.Properties.Get(string(header.name)); !taken {
+				m.SetHeader(header.name, "")
+			}
+		}
 	}
 	decodeBody(m, s, kind)
 
@@ -209,6 +223,7 @@ func (d dialect) decodeAnnotations(m *message.Message, s sections, in *decoder) 
 func (d dialect) decodeProperties(m *message.Message, properties message.Value, replyKind message.AddressKind) {
 	m.ID = formatID(field(properties, 0))
 	m.UserID = field(properties, 1).Raw()
+	m.Destination.Name = field(properties, 2).Raw()
 	m.Type = field(properties, 3).Raw()
 	if replyTo := field(properties, 4).Raw(); replyTo != "" {
 		m.ReplyTo = d.read(replyTo, replyKind)

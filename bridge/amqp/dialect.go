@@ -38,7 +38,7 @@ const (
 // spell is an address as the broker writes it.
 func (d dialect) spell(address message.Address) string {
 	switch {
-	case d.rabbit && address.Kind == message.Queue:
+	case d.rabbit && (address.Kind == message.Queue || address.Kind == message.TemporaryQueue):
 		return management.QueueAddress(address.Name)
 	case d.rabbit && address.Kind == message.Topic:
 		return rabbitTopicPrefix + url.PathEscape(address.Name)
@@ -47,41 +47,48 @@ func (d dialect) spell(address message.Address) string {
 	}
 }
 
+// rabbitTemporaryPrefixes start the names that RabbitMQ makes up: for direct
+// reply-to, for a queue declared with no name, and for a dynamic link.
+var rabbitTemporaryPrefixes = []string{"amq.rabbitmq.reply-to.", "amq.gen-", "amq.dyn-"}
+
 // read is the inverse of spell. kind serves where the text does not tell.
 func (d dialect) read(text string, kind message.AddressKind) message.Address {
-	if d.rabbit && kind < message.TemporaryQueue {
-		last := strings.LastIndexByte(text, '/') + 1
-		switch name, _ := url.PathUnescape(text[last:]); {
-		case name == "":
-		case text[:last] == rabbitQueuePrefix:
-			return message.Address{Kind: message.Queue, Name: name}
-		case text[:last] == rabbitTopicPrefix:
-			return message.Address{Kind: message.Topic, Name: name}
-		}
+	address := message.Address{Kind: kind, Name: text}
+	if !d.rabbit || kind == message.TemporaryTopic {
+		return address
 	}
-	return message.Address{Kind: kind, Name: text}
+	last := strings.LastIndexByte(text, '/') + 1
+	switch name, _ := url.PathUnescape(text[last:]); {
+	case name == "":
+	case text[:last] == rabbitQueuePrefix:
+		address = message.Address{Kind: message.Queue, Name: name}
+	case text[:last] == rabbitTopicPrefix:
+		return message.Address{Kind: message.Topic, Name: name}
+	}
+	if kind == message.TemporaryQueue || slices.ContainsFunc(rabbitTemporaryPrefixes, func(prefix string) bool { return strings.HasPrefix(address.Name, prefix) }) {
+		address.Kind = message.TemporaryQueue
+	}
+	return address
 }
 
 // resolve checks the address of a source or sink, and recognises a raw one that
 // names a queue.
 func (d dialect) resolve(address message.Address) (message.Address, error) {
-	switch {
-	case address.Kind != message.Queue && address.Kind != message.Raw:
-		return address, fmt.Errorf("%v: the AMQP bridge serves queues and raw addresses only", address)
-	case address.Kind == message.Queue || !d.rabbit || strings.HasPrefix(address.Name, rabbitExchangePrefix):
+	// RabbitMQ has no temporary topics, so the name of one is as it was written.
+	if !d.rabbit || address.Kind != message.Raw && address.Kind != message.TemporaryTopic || strings.HasPrefix(address.Name, rabbitExchangePrefix) {
 		return address, nil
 	}
-	if known := d.read(address.Name, message.Raw); known.Kind == message.Queue {
+	if known := d.read(address.Name, message.Raw); known.Kind != message.Raw {
 		return known, nil
 	}
 	return address, fmt.Errorf("%q is neither /queues/NAME nor /exchanges/NAME/KEY, so RabbitMQ might make it a queue that is not durable: "+
 		"use one of those forms, or queue instead of address", address.Name)
 }
 
-// capabilities tell a broker that an address is a queue, where it might assume a topic.
+// capabilities tell a broker what an address is, where it might assume another kind.
 func capabilities(address message.Address) []string {
-	if address.Kind == message.Queue {
-		return []string{"queue"}
+	if number := slices.Index(jmsAddressKinds, address.Kind); number >= 0 {
+		return []string{jmsAddressCapabilities[number]}
 	}
 	return nil
 }
@@ -93,6 +100,6 @@ var rabbitOwnAnnotations = []string{"x-cc", "x-exchange", "x-routing-key", "x-de
 // do not start with "x-" are reserved, and make a broker close the link.
 func (d dialect) carriesAnnotation(name string) bool {
 	return strings.HasPrefix(name, "x-") && isASCII(name) &&
-		!slices.Contains([]string{kindAnnotation, destinationAnnotation, replyToAnnotation, deliveryTimeAnnotation}, name) &&
+		!slices.Contains([]string{kindAnnotation, destinationAnnotation, replyToAnnotation, deliveryTimeAnnotation, deliveryDelayAnnotation}, name) &&
 		(!d.rabbit || !slices.Contains(rabbitOwnAnnotations, name))
 }

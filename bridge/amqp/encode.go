@@ -163,12 +163,31 @@ func (e *encoder) encodeApplicationProperties(m *message.Message) {
 			// A producer's ID must not make Artemis drop the message.
 			property.Name == bridge.ArtemisIDProperty && e.product == artemisProduct:
 			e.aside().Properties = append(e.rest.Properties, property)
+		case property.Value.IsText() && property.Value.Raw() == "" && e.stateEmpty(message.TextHeader(property.Name), m):
 		case property.Name == replyGroupProperty && property.Value.Type() == message.TypeString:
 			e.properties.ReplyToGroupID = new(property.Value.Raw())
 		default:
 			e.applicationProperties[property.Name] = value
 		}
 	}
+}
+
+// stateEmpty sends an empty property as the empty header that it stands for, if it does.
+// The user ID stays a property, since a broker would check it against the login.
+func (e *encoder) stateEmpty(name message.TextHeader, m *message.Message) bool {
+	switch p := &e.properties; {
+	case name == message.IDHeader && m.ID == "" && e.keyPlace != keyInMessageID:
+		p.MessageID = ""
+	case name == message.CorrelationIDHeader && m.CorrelationID == "":
+		p.CorrelationID = ""
+	case name == message.TypeHeader && m.Type == "":
+		p.Subject = &m.Type
+	case name == message.GroupIDHeader && m.GroupID == "":
+		p.GroupID = &m.GroupID
+	default:
+		return false
+	}
+	return true
 }
 
 func (e *encoder) encodeAnnotations(m *message.Message) {

@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"sync/atomic"
+
+	"github.com/wasmrouter/wasmrouter/message"
 )
 
 // go-amqp decodes each message as it arrives, and closes the link on one that it
@@ -31,12 +33,17 @@ var (
 	dataSection    = []byte{codeDescribed, codeSmallULong, sectionData, codeBinary32}
 )
 
-const performativeTransfer = 0x14
+const (
+	performativeOpen     = 0x10
+	performativeTransfer = 0x14
+)
 
 // frameReader passes frames on, and wraps payloads once wrap is set.
 type frameReader struct {
 	in   *bufio.Reader
 	wrap atomic.Bool
+	// open is the fields of the broker's open frame, once that has passed.
+	open atomic.Pointer[message.Value]
 	// head is the rewritten start of the current frame that is still to be
 	// passed on, and rest is how many bytes follow it unchanged.
 	head    []byte
@@ -74,7 +81,7 @@ func (r *frameReader) startFrame() error {
 		return fmt.Errorf("the peer sent %q, which is not AMQP 1.0: check the port, and amqp against amqps", header)
 	}
 	r.rest = int(size)
-	if r.rest <= bodyAt || !r.wrap.Load() {
+	if r.rest <= bodyAt || !r.wrap.Load() && r.open.Load() != nil {
 		return nil
 	}
 
@@ -83,7 +90,11 @@ func (r *frameReader) startFrame() error {
 		return err
 	}
 	body := decoder{data: start[bodyAt:]}
-	if body.descriptor() != performativeTransfer {
+	performative := body.descriptor()
+	if performative == performativeOpen {
+		r.open.Store(new(body.value(0)))
+	}
+	if performative != performativeTransfer {
 		return nil
 	}
 	body.skipList()

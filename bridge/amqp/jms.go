@@ -14,8 +14,10 @@ const (
 	destinationAnnotation  = "x-opt-jms-dest"
 	replyToAnnotation      = "x-opt-jms-reply-to"
 	deliveryTimeAnnotation = "x-opt-delivery-time"
-	replyGroupProperty     = "JMS_AMQP_REPLY_TO_GROUP_ID"
-	objectContentType      = "application/x-java-serialized-object"
+	// deliveryDelayAnnotation has been served by the time it is read, and would be again.
+	deliveryDelayAnnotation = "x-opt-delivery-delay"
+	replyGroupProperty      = "JMS_AMQP_REPLY_TO_GROUP_ID"
+	objectContentType       = "application/x-java-serialized-object"
 )
 
 // footerAnnotation holds a message's footer while it is away from AMQP.
@@ -23,8 +25,9 @@ const footerAnnotation = "amqp:footer"
 
 // Each kind's number is its place in the list.
 var (
-	jmsBodyKinds    = []message.BodyKind{message.None, message.Object, message.Map, message.Bytes, message.Stream, message.Text}
-	jmsAddressKinds = []message.AddressKind{message.Queue, message.Topic, message.TemporaryQueue, message.TemporaryTopic}
+	jmsBodyKinds           = []message.BodyKind{message.None, message.Object, message.Map, message.Bytes, message.Stream, message.Text}
+	jmsAddressKinds        = []message.AddressKind{message.Queue, message.Topic, message.TemporaryQueue, message.TemporaryTopic}
+	jmsAddressCapabilities = []string{"queue", "topic", "temporary-queue", "temporary-topic"}
 )
 
 // numbered is the kind that an annotation names, or the zero kind.

@@ -5,19 +5,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"sync"
 
 	"github.com/Azure/go-amqp"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/message"
 )
 
 // maxUnconfirmed is how many sends may await their outcome before Send waits.
 const maxUnconfirmed = 4096
 
 type sink struct {
-	conn     *connection
+	conn     *sharedConnection
+	session  *amqp.Session
+	traits   bridge.SinkTraits
 	sender   *amqp.Sender
 	encoder  *encoder
 	reporter bridge.Reporter
@@ -26,6 +30,7 @@ type sink struct {
 	// confirmer reports outcomes, in the order of the sends, until the link ends.
 	confirmer sync.WaitGroup
 	ended     chan struct{}
+	stop      context.CancelFunc
 }
 
 // pendingSend is a send that awaits its outcome.
@@ -38,40 +43,62 @@ type pendingSend struct {
 }
 
 func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter bridge.Reporter) (bridge.Sink, error) {
-	return open(ctx, b, func(ctx context.Context, c *connection) (bridge.Sink, error) {
-		keyPlace, err := b.keyPlace(c.dialect)
-		if err != nil && !spec.Sender.IsZero() {
-			return nil, err
-		}
-		address, _, err := b.locate(ctx, c, spec.Address)
-		if err != nil {
-			return nil, err
-		}
-		s := &sink{
-			conn: c, encoder: newEncoder(c.dialect, address), reporter: reporter,
-			unconfirmed: make(chan pendingSend, maxUnconfirmed), ended: make(chan struct{}),
-		}
-		s.encoder.keyPlace = keyPlace
-		session, err := c.NewSession(ctx, nil)
-		if err == nil {
-			s.sender, err = session.NewSender(ctx, c.spell(address), &amqp.SenderOptions{TargetCapabilities: capabilities(address)})
-		}
-		if err != nil {
-			return nil, fmt.Errorf("attaching to %v: %w", address, explain(err))
-		}
-		s.confirmer.Go(func() {
-			err := s.confirm()
-			close(s.ended)
-			s.reporter.Broken(s.brokenBy(err))
-		})
-		if !spec.Sender.IsZero() {
-			return settler{s, b.endpoint.DuplicateWindow}, nil
-		}
-		return s, nil
+	ctx, cancel := b.opening(ctx)
+	defer cancel()
+	c, err := b.joinConnection(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &sink{conn: c, reporter: reporter, ended: make(chan struct{})}
+	if err := s.attach(ctx, b, spec); err != nil {
+		c.leave(s.session)
+		return nil, err
+	}
+	s.unconfirmed = make(chan pendingSend, maxUnconfirmed)
+	var running context.Context
+	running, s.stop = context.WithCancel(context.Background())
+	s.confirmer.Go(func() {
+		err := s.confirm(running)
+		close(s.ended)
+		s.reporter.Broken(s.brokenBy(err))
 	})
+	if !spec.Sender.IsZero() {
+		return settler{s, b.endpoint.DuplicateWindow}, nil
+	}
+	return s, nil
 }
 
-func (s *sink) Traits() bridge.SinkTraits { return bridge.SinkTraits{} }
+func (s *sink) attach(ctx context.Context, b *broker, spec bridge.SinkSpec) error {
+	c := s.conn.connection
+	keyPlace, err := b.keyPlace(c.dialect)
+	if err != nil && !spec.Sender.IsZero() {
+		return err
+	}
+	address, err := locate(ctx, c, spec.Address, b.endpoint.Create)
+	if err != nil {
+		return err
+	}
+	if address.Kind == message.Topic {
+		if err := c.checkTopic(address.Name, false); err != nil {
+			return fmt.Errorf("sending to %v: %w", address, err)
+		}
+		if s.traits.BrokerID, err = b.identify(ctx, c); err != nil {
+			return err
+		}
+	}
+	s.traits.Delays = c.offers(delayedDelivery)
+	s.encoder = newEncoder(c.dialect, address)
+	s.encoder.keyPlace = keyPlace
+	if s.session, err = c.NewSession(ctx, nil); err == nil {
+		s.sender, err = s.session.NewSender(ctx, c.spell(address), &amqp.SenderOptions{TargetCapabilities: capabilities(address)})
+	}
+	if err != nil {
+		return fmt.Errorf("attaching to %v: %w", address, explain(err))
+	}
+	return nil
+}
+
+func (s *sink) Traits() bridge.SinkTraits { return s.traits }
 
 func (s *sink) brokenBy(err error) error {
 	return fmt.Errorf("sending to %v: %w", s.encoder.to, explain(err))
@@ -114,23 +141,25 @@ func endsLink(err error) bool {
 	return errors.As(err, new(*amqp.LinkError)) || errors.As(err, new(*amqp.SessionError)) || errors.As(err, new(*amqp.ConnError))
 }
 
-func (s *sink) confirm() error {
+func (s *sink) confirm(ctx context.Context) error {
 	for {
 		select {
 		case sent := <-s.unconfirmed:
 			var state amqp.DeliveryState
 			if sent.err == nil {
-				state, sent.err = sent.receipt.Wait(context.Background())
+				state, sent.err = sent.receipt.Wait(ctx)
 			}
 			if sent.err != nil {
 				s.blame(sent)
 				return sent.err
 			}
-			outcome, reason := s.conn.outcomeOf(state)
+			outcome, reason := s.outcomeOf(state)
 			if reason != nil {
 				reason = fmt.Errorf("%v: %w", s.encoder.to, reason)
 			}
 			s.reporter.Report(bridge.Result{Ref: sent.ref, Outcome: outcome, Reason: reason})
+		case <-ctx.Done():
+			return net.ErrClosed
 		case <-s.conn.Done():
 			return cmp.Or(s.conn.Err(), errors.New("the connection is closed"))
 		}
@@ -154,7 +183,16 @@ func faultOfMessage(cause amqp.ErrCond) bool {
 	return cause == amqp.ErrCondMessageSizeExceeded || cause == amqp.ErrCondDecodeError || cause == amqp.ErrCondInvalidField
 }
 
-func (d dialect) outcomeOf(state amqp.DeliveryState) (bridge.Outcome, error) {
+func (s *sink) outcomeOf(state amqp.DeliveryState) (bridge.Outcome, error) {
+	// RabbitMQ releases a message only if it has no queue to put it on.
+	if _, released := state.(*amqp.StateReleased); released && s.conn.rabbit {
+		switch to := s.encoder.to; {
+		case to.Kind == message.Topic:
+			return bridge.Accepted, nil
+		case to.IsTemporary():
+			return bridge.TryLater, fmt.Errorf("it %w any more", bridge.ErrMissing)
+		}
+	}
 	switch state := state.(type) {
 	case *amqp.StateAccepted:
 		return bridge.Accepted, nil
@@ -162,7 +200,7 @@ func (d dialect) outcomeOf(state amqp.DeliveryState) (bridge.Outcome, error) {
 		return bridge.TryLater, errors.New("the broker handed the message back, as it does when no queue is there to take it")
 	case *amqp.StateRejected:
 		switch {
-		case state.Error == nil && d.rabbit:
+		case state.Error == nil && s.conn.rabbit:
 			return bridge.TryLater, errors.New("the queue is full or unavailable")
 		case state.Error == nil:
 			return bridge.Refused, errors.New("the broker rejected the message and gave no reason")
@@ -177,7 +215,8 @@ func (d dialect) outcomeOf(state amqp.DeliveryState) (bridge.Outcome, error) {
 }
 
 func (s *sink) Close() error {
-	s.conn.close()
+	s.stop()
 	s.confirmer.Wait()
+	s.conn.leave(s.session)
 	return nil
 }

@@ -18,19 +18,16 @@ import (
 // delivered, so that it can be dead-lettered. A larger one breaks the source.
 const oversizeAllowance = 64 << 20
 
-// The filter by which Qpid JMS passes on a selector.
-const (
-	selectorFilter     = "jms-selector"
-	selectorDescriptor = 0x0000468C00000004
-)
-
 type source struct {
 	conn     *connection
 	session  *amqp.Session
 	receiver *amqp.Receiver
 	address  message.Address
+	// wildcard says that the address is a pattern of topics.
+	wildcard bool
 	maxSize  int
 	quorum   bool
+	peek     bool
 	traits   bridge.SourceTraits
 	// unflushed says that there have been acks since the last flush.
 	unflushed bool
@@ -48,76 +45,6 @@ type source struct {
 	// flushing says that an answer is awaited, so reading must go on, and no credit be given.
 	flushing bool
 	err      error
-}
-
-func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge.Source, error) {
-	return open(ctx, b, func(ctx context.Context, c *connection) (bridge.Source, error) {
-		address, _, err := b.locate(ctx, c, spec.Address)
-		if err != nil {
-			return nil, err
-		}
-		s := &source{
-			conn: c, address: address, maxSize: spec.MaxMessageSize, wake: make(chan struct{}, 1),
-			window: newWindow(spec.Window, spec.WindowBytes),
-		}
-		s.drained.L = &s.mu
-		if err = s.takeOver(ctx, b, spec); err == nil {
-			err = s.attach(ctx, spec.Selector)
-		}
-		if err != nil {
-			s.fail(err)
-			return nil, s.err
-		}
-		s.pump.Go(func() { s.fail(s.receiveAll(b.endpoint.SilenceLimit())) })
-		return s, nil
-	})
-}
-
-func (s *source) takeOver(ctx context.Context, b *broker, spec bridge.SourceSpec) error {
-	if !s.conn.rabbit {
-		s.traits.LimitsDeliveries = true
-		return b.outwait(s.conn, spec.LostAt)
-	}
-	if s.address.Kind != message.Queue {
-		return errors.New("an exchange cannot be read: bind a queue to it, and read that")
-	}
-	state, err := b.takeOverRabbit(ctx, s.conn, s.address.Name, spec)
-	switch state.Type {
-	case "stream":
-		return errors.New("it is a stream, which keeps no reader's place, so messages would be missed: use a classic or quorum queue")
-	case "quorum":
-		s.quorum = true
-		s.traits.LimitsDeliveries = fmt.Sprint(state.Arguments["x-delivery-limit"]) != "-1"
-		if state.Consumers == 0 {
-			s.window.SortFirst(state.Ready)
-		}
-	}
-	return err
-}
-
-func (s *source) attach(ctx context.Context, selector string) (err error) {
-	s.conn.socket.frames.wrap.Store(true)
-	s.conn.socket.admit.Store(new(s.admit))
-	if s.session, err = s.conn.NewSession(ctx, nil); err != nil {
-		return err
-	}
-	options := &amqp.ReceiverOptions{
-		Credit:                    -1, // the window gives it
-		SourceCapabilities:        capabilities(s.address),
-		RequestedSenderSettleMode: amqp.SenderSettleModeUnsettled.Ptr(),
-	}
-	if selector != "" {
-		options.Filters = []amqp.LinkFilter{amqp.NewLinkFilter(selectorFilter, selectorDescriptor, selector)}
-	}
-	if s.receiver, err = s.session.NewReceiver(ctx, s.conn.spell(s.address), options); err != nil {
-		return err
-	}
-	// A broker repeats the filters that it applies. It has had no credit yet.
-	if selector != "" && s.receiver.LinkSourceFilterValue(selectorFilter) == nil {
-		return bridge.ErrNoSelectors
-	}
-	s.update(func() {})
-	return nil
 }
 
 func (s *source) Traits() bridge.SourceTraits { return s.traits }
@@ -203,7 +130,9 @@ func (s *source) decode(handle *amqp.Message) arrival {
 	handle.Data = nil
 
 	a := arrival{Handle: handle, Size: len(encoded)}
-	a.Message, a.Failures, a.Unreadable = s.conn.decode(encoded)
+	if a.Message, a.Failures, a.Unreadable = s.conn.decode(encoded); a.Message != nil {
+		a.Message.Destination = s.destinationOf(a.Message)
+	}
 	return a
 }
 

@@ -33,36 +33,53 @@ const (
 	lockPrefix       = "wasmrouter.lock."
 )
 
-// locate resolves an address. If that is a queue of RabbitMQ, it also makes sure
-// that it exists, and returns its state.
-func (b *broker) locate(ctx context.Context, c *connection, given message.Address) (address message.Address, state management.State, err error) {
-	if address, err = c.resolve(given); err != nil || !c.rabbit || address.Kind != message.Queue {
-		return address, state, err
+func classicArguments() map[string]any { return map[string]any{"x-queue-type": "classic"} }
+
+// keepingArguments declare a queue that never discards.
+func keepingArguments() map[string]any {
+	return map[string]any{"x-queue-type": "quorum", "x-delivery-limit": int64(-1)}
+}
+
+func isNotFound(err error) bool {
+	status, ok := errors.AsType[*management.StatusError](err)
+	return ok && status.Status == http.StatusNotFound
+}
+
+// locate resolves an address. If that is a queue of RabbitMQ, it also makes sure that it exists.
+func locate(ctx context.Context, c *connection, given message.Address, create bool) (message.Address, error) {
+	address, err := c.resolve(given)
+	if err != nil || !c.rabbit || address.Kind != message.Queue {
+		return address, err
 	}
-	state, err = management.Inspect(ctx, c.Conn, address.Name)
-	if status, ok := errors.AsType[*management.StatusError](err); ok && status.Status == http.StatusNotFound {
-		if !b.endpoint.Create {
-			return address, state, fmt.Errorf("queue %q does not exist: declare it, or set create = true on the broker", address.Name)
+	if _, err = management.Inspect(ctx, c.Conn, address.Name); isNotFound(err) {
+		if !create {
+			return address, fmt.Errorf("queue %q %w: declare it, or set create = true on the broker", address.Name, bridge.ErrMissing)
 		}
-		state = management.State{Type: "quorum", Arguments: map[string]any{"x-queue-type": "quorum", "x-delivery-limit": int64(-1)}}
-		err = management.Declare(ctx, c.Conn, management.Queue{Name: address.Name, Arguments: state.Arguments})
+		err = management.Declare(ctx, c.Conn, management.Queue{Name: address.Name, Arguments: keepingArguments()})
 	}
 	if err != nil {
 		err = fmt.Errorf("queue %q: %w", address.Name, explain(err))
 	}
-	return address, state, err
+	return address, err
+}
+
+var errLocked = errors.New("another connection reads it for this route or subscription: waiting for that router to stop, or for RabbitMQ to notice that it is gone")
+
+// lock declares an exclusive queue, and waits a little if another connection has it.
+func (c *connection) lock(ctx context.Context, name string) (err error) {
+	queue := management.Queue{Name: name, Exclusive: true, Arguments: classicArguments()}
+	if !poll(ctx, func() bool { err = management.Declare(ctx, c.Conn, queue); return !isLocked(err) }) {
+		return errLocked
+	}
+	return err
 }
 
 // takeOverRabbit returns the queue's state once no predecessor holds messages.
 func (b *broker) takeOverRabbit(ctx context.Context, c *connection, queue string, spec bridge.SourceSpec) (state management.State, err error) {
-	lock := management.Queue{
-		Name: lockPrefix + bridge.KeyOf(queue, cmp.Or(spec.Reader.Name, spec.Reader.Route)).String(), Exclusive: true,
-		Arguments: map[string]any{"x-queue-type": "classic"},
+	if spec.Peek || spec.Shared {
+		return management.Inspect(ctx, c.Conn, queue)
 	}
-	var lockErr error
-	if !poll(ctx, func() bool { lockErr = management.Declare(ctx, c.Conn, lock); return !isLocked(lockErr) }) {
-		return state, errors.New("another connection reads it for this route: waiting for that router to stop, or for RabbitMQ to notice that it is gone")
-	}
+	lockErr := c.lock(ctx, lockPrefix+bridge.KeyOf(queue, cmp.Or(spec.Subscription, spec.Reader.Name, spec.Reader.Route)).String())
 	if lockErr != nil && condition(lockErr) != amqp.ErrCondUnauthorizedAccess && !errors.As(lockErr, new(*management.StatusError)) {
 		return state, lockErr
 	}
@@ -71,12 +88,15 @@ func (b *broker) takeOverRabbit(ctx context.Context, c *connection, queue string
 		state, err = management.Inspect(ctx, c.Conn, queue)
 		return err != nil || state.Consumers == 0
 	})
+	if !alone && spec.Subscription != "" {
+		return state, fmt.Errorf("subscription %q is in use: waiting for its other readers to leave", spec.Subscription)
+	}
 	if alone || lockErr == nil {
 		return state, err
 	}
 	// An earlier process of this router was gone before this one started. RabbitMQ
 	// advertises half its timeout, and may take three of them to act.
-	if wait := time.Until(latest(spec.LostAt, b.created).Add(6 * c.advertisedTimeout())); wait > 0 {
+	if wait := time.Until(latest(spec.LostAt, b.created).Add(6 * c.idleTimeout)); wait > 0 {
 		return state, fmt.Errorf("it has a consumer that may be this route's own lost connection: waiting up to %v for RabbitMQ to tell. "+
 			"Permission to configure queues named %s* would spare this wait", wait.Round(time.Second), lockPrefix)
 	}
@@ -113,7 +133,7 @@ func poll(ctx context.Context, done func() bool) bool {
 // outwait fails until a broker that offers no lock must have noticed a loss. By
 // the standard, it advertises half its timeout.
 func (b *broker) outwait(c *connection, lostAt time.Time) error {
-	timeout := cmp.Or(2*c.advertisedTimeout(), b.endpoint.SilenceLimit())
+	timeout := cmp.Or(2*c.idleTimeout, b.endpoint.SilenceLimit())
 	if wait := time.Until(lostAt.Add(timeout)); wait > 0 {
 		return fmt.Errorf("waiting %v more for the broker to take back what the lost connection held, so that order is kept", wait.Round(time.Second))
 	}

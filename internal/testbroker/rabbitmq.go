@@ -28,13 +28,46 @@ const (
 // rabbitMessageLimit is RabbitMQ's default, which holds for every queue.
 const rabbitMessageLimit = 16 << 20
 
-var rabbitMQ = &product{name: "RabbitMQ", command: rabbitCommand, ready: "Server startup complete"}
+var (
+	rabbitMQ    = rabbitProduct(rabbitPlainListeners)
+	rabbitMQTLS = rabbitProduct(rabbitTLSListeners)
+
+	// RabbitAMQPTLS and RabbitSTOMPTLS speak only TLS, with [SharedCertificates]. They take a password or the
+	// client's certificate. A queue cannot be declared on them: use [Broker.MissingQueue] and an endpoint's Create.
+	RabbitAMQPTLS  = Kind{Name: "rabbitmq-amqps", Scheme: "amqps", product: rabbitMQTLS, port: rabbitAMQPPort, queues: rabbitQueues{"classic"}}
+	RabbitSTOMPTLS = Kind{Name: "rabbitmq-stomp-ssl", Scheme: "stomp+ssl", product: rabbitMQTLS, port: rabbitSTOMPPort, queues: rabbitQueues{"classic"}}
+)
+
+func rabbitProduct(listeners string) *product {
+	return &product{name: "RabbitMQ", ready: "Server startup complete", command: func(dir string, ports portBlock) (*exec.Cmd, error) {
+		return rabbitCommand(dir, ports, listeners)
+	}}
+}
+
+const rabbitPlainListeners = `
+listeners.tcp.default = %[1]s
+stomp.listeners.tcp.default = %[2]s
+`
+
+const rabbitTLSListeners = `
+listeners.tcp = none
+listeners.ssl.default = %[1]s
+stomp.listeners.tcp = none
+stomp.listeners.ssl.default = %[2]s
+ssl_options.cacertfile = %[3]s/ca.pem
+ssl_options.certfile = %[3]s/cert.pem
+ssl_options.keyfile = %[3]s/key.pem
+ssl_options.verify = verify_peer
+ssl_options.fail_if_no_peer_cert = false
+auth_mechanisms.1 = PLAIN
+auth_mechanisms.2 = EXTERNAL
+ssl_cert_login_from = common_name
+stomp.ssl_cert_login = true
+`
 
 const rabbitConfig = `
-listeners.tcp.default = %s
-stomp.listeners.tcp.default = %s
 definitions.import_backend = local_filesystem
-definitions.local.path = %s
+definitions.local.path = %[3]s/definitions.json
 log.console = true
 log.file = false
 `
@@ -49,7 +82,7 @@ const rabbitDefinitions = `{
 
 func rabbitNode(ports portBlock) string { return fmt.Sprintf("rabbit%d@localhost", ports.base) }
 
-func rabbitCommand(dir string, ports portBlock) (*exec.Cmd, error) {
+func rabbitCommand(dir string, ports portBlock, listeners string) (*exec.Cmd, error) {
 	prefix := installed("rabbitmq")
 	if !exists(filepath.Join(prefix, "installed")) {
 		return nil, ErrNotInstalled
@@ -74,11 +107,14 @@ func rabbitCommand(dir string, ports portBlock) (*exec.Cmd, error) {
 		"ERL_AFLAGS=-start_epmd false -erl_epmd_port "+erlangPort+" -kernel inet_dist_use_interface {127,0,0,1}",
 		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-sname "+node+" +sbwt none +sbwtdcpu none +sbwtdio none",
 	)
+	certificates := SharedCertificates()
 	return command, writeFiles(dir, map[string]string{
-		"plugins":          "[rabbitmq_stomp, rabbitmq_shovel].",
+		"ca.pem":           certificates.CA,
+		"cert.pem":         certificates.ServerCert,
+		"key.pem":          certificates.ServerKey,
+		"plugins":          "[rabbitmq_stomp, rabbitmq_shovel, rabbitmq_auth_mechanism_ssl].",
 		"definitions.json": fmt.Sprintf(rabbitDefinitions, Username, RestrictedUsername, Password),
-		"rabbitmq.conf": fmt.Sprintf(rabbitConfig,
-			ports.address(rabbitAMQPPort), ports.address(rabbitSTOMPPort), filepath.Join(dir, "definitions.json")),
+		"rabbitmq.conf":    fmt.Sprintf(listeners+rabbitConfig, ports.address(rabbitAMQPPort), ports.address(rabbitSTOMPPort), dir),
 	})
 }
 

@@ -1,4 +1,4 @@
-// Package management declares, inspects and deletes RabbitMQ's queues over AMQP 1.0.
+// Package management declares, binds, inspects and deletes RabbitMQ's queues over AMQP 1.0.
 //
 // RabbitMQ serves an HTTP-like API on a pair of links at /management. A request
 // has the path in "to" and the method in "subject"; its reply has the status in
@@ -42,6 +42,14 @@ func QueueAddress(name string) string { return "/queues/" + url.PathEscape(name)
 func Declare(ctx context.Context, conn *amqp.Conn, queue Queue) error {
 	_, err := request(ctx, conn, http.MethodPut, QueueAddress(queue.Name), map[string]any{
 		"durable": !queue.Exclusive, "exclusive": queue.Exclusive, "auto_delete": false, "arguments": queue.Arguments,
+	})
+	return err
+}
+
+// Bind makes an exchange route to a queue what matches key. Doing so twice does no harm.
+func Bind(ctx context.Context, conn *amqp.Conn, exchange, key, queue string) error {
+	_, err := request(ctx, conn, http.MethodPost, "/bindings", map[string]any{
+		"source": exchange, "binding_key": key, "destination_queue": queue, "arguments": map[string]any{},
 	})
 	return err
 }

@@ -1,0 +1,45 @@
+package amqp
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+// The capabilities that Qpid JMS looks for in a greeting.
+const (
+	delayedDelivery     = "DELAYED_DELIVERY"
+	sharedSubscriptions = "SHARED-SUBS"
+)
+
+// greeting is what go-amqp keeps private of the broker's open frame.
+type greeting struct {
+	maxSessions int
+	// idleTimeout is zero if the broker advertises none.
+	idleTimeout  time.Duration
+	capabilities []message.Value
+}
+
+func greetingOf(open *message.Value) greeting {
+	g := greeting{maxSessions: math.MaxUint16}
+	if open == nil {
+		return g
+	}
+	if lastChannel := field(*open, 3); lastChannel.Type() != message.TypeNull {
+		g.maxSessions = int(lastChannel.Uint()) + 1
+	}
+	g.idleTimeout = time.Duration(field(*open, 4).Uint()) * time.Millisecond
+	// A single capability need not be in an array.
+	if offered := field(*open, 7); offered.IsText() {
+		g.capabilities = []message.Value{offered}
+	} else {
+		g.capabilities = offered.Items()
+	}
+	return g
+}
+
+func (g greeting) offers(capability string) bool {
+	return slices.ContainsFunc(g.capabilities, func(offered message.Value) bool { return offered.Raw() == capability })
+}
