@@ -6,16 +6,17 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),yes)
 # Under the race detector, wazero's compiler would take a minute for each Go filter.
 RACE_FLAGS := -race -gcflags='github.com/tetratelabs/wazero/...=-race=false'
 
-.PHONY: build test lint brokers bench
+.PHONY: build test lint tools bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/router ./cmd/router
 
-test: brokers
+test: tools
 	go test $(if $(RACE),$(RACE_FLAGS)) -timeout 18m ./...
 
-brokers:
+tools:
 	scripts/install-brokers
+	scripts/install-rust
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "Run gofmt on: $$unformatted"; exit 1; }

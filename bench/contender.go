@@ -17,14 +17,25 @@ type contender struct {
 }
 
 func relayContender() contender {
-	return contender{name: "bare relay", command: func(_ string, from, to *testbroker.Queue) (*exec.Cmd, error) {
+	return contender{name: "relay", command: func(_ string, from, to *testbroker.Queue) (*exec.Cmd, error) {
 		self, err := os.Executable()
 		return exec.Command(self, relayCommand, from.URL.String(), from.Name, to.Name), err
 	}}
 }
 
-func routerContender(path string) contender {
-	return contender{name: "router", command: func(dir string, from, to *testbroker.Queue) (*exec.Cmd, error) {
+// routerContenders are the router with default settings, and then with one feature each.
+func routerContenders(path string) []contender {
+	const store = `store { dir = "data" }`
+	return []contender{
+		routerContender(path, "router", "", ""),
+		routerContender(path, "filter", "", "filter \"id\" {\nmodule = \"builtin:jsonid\"\nconfig = { path = \"id\" }\n}"),
+		routerContender(path, "assured", store, ""),
+		routerContender(path, "exactly_once", store, `guarantee = "exactly_once"`),
+	}
+}
+
+func routerContender(path, name, atTop, inRoute string) contender {
+	return contender{name: name, command: func(dir string, from, to *testbroker.Queue) (*exec.Cmd, error) {
 		config := filepath.Join(dir, "router.hcl")
 		return exec.Command(path, "run", config), os.WriteFile(config, fmt.Appendf(nil, `
 broker "nats" {
@@ -35,7 +46,10 @@ broker "nats" {
 route "bench" {
   from "nats" { queue = %q }
   to "nats" { queue = %q }
+  %s
 }
-`, from.URL, testbroker.Username, testbroker.Password, from.Name, to.Name), 0o600)
+admin { listen = "127.0.0.1:0" }
+%s
+`, from.URL, testbroker.Username, testbroker.Password, from.Name, to.Name, inRoute, atTop), 0o600)
 	}}
 }

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
 )
@@ -32,6 +34,7 @@ func compare(ctx context.Context) error {
 	flag.IntVar(&load.messages, "messages", 200_000, "the backlog")
 	flag.IntVar(&load.size, "size", 1024, "bytes in each body")
 	flag.IntVar(&load.units, "units", 1000, "units that the messages are dealt out to")
+	only := flag.String("only", "", "the contenders to run, with commas between them")
 	flag.Parse()
 
 	broker, err := testbroker.NATSLimits.Launch()
@@ -40,7 +43,12 @@ func compare(ctx context.Context) error {
 	}
 	defer broker.Close()
 
-	contenders := []contender{relayContender(), routerContender(*routerPath)}
+	contenders := slices.DeleteFunc(append([]contender{relayContender()}, routerContenders(*routerPath)...), func(c contender) bool {
+		return *only != "" && !slices.Contains(strings.Split(*only, ","), c.name)
+	})
+	if len(contenders) == 0 {
+		return fmt.Errorf("there is no contender %q", *only)
+	}
 	results := make([][]measurement, len(contenders))
 	for run := range *runs {
 		for i, contender := range contenders {

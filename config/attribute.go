@@ -38,7 +38,7 @@ func (b *block) invalid(name, suggestion string) {
 
 // value evaluates an attribute as the given type. expected is a sentence that describes it.
 func (b *block) value(name string, typ cty.Type, expected string) (cty.Value, bool) {
-	if !b.has(name) {
+	if !b.has(name) || !b.checkVariables(b.body.Attributes[name].Expr) {
 		return cty.NilVal, false
 	}
 	value, diagnostics := b.body.Attributes[name].Expr.Value(b.context)
@@ -92,6 +92,23 @@ func (b *block) names(name string) []string {
 		names = append(names, item.AsString())
 	}
 	return names
+}
+
+// oneOrMore reads a string, or a list of them. An empty name reads nothing.
+func (b *block) oneOrMore(name string) []string {
+	if name == "" {
+		return nil
+	}
+	value, ok := b.value(name, cty.DynamicPseudoType, "It must be text in double quotes, or a list of such.")
+	switch {
+	case !ok:
+		return nil
+	case value.Type() == cty.String:
+		return []string{value.AsString()}
+	case value.CanIterateElements() && value.LengthInt() == 0:
+		b.invalid(name, "The list must not be empty.")
+	}
+	return b.names(name)
 }
 
 func (b *block) flag(name string) bool {

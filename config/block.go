@@ -12,9 +12,12 @@ import (
 
 // decoder gathers a config and its problems.
 type decoder struct {
-	config   *Config
-	context  *hcl.EvalContext
-	problems Problems
+	config *Config
+	// destinations are the destination blocks, and modules the files of filters, by name.
+	destinations  map[string]*Place
+	modules       map[string][]byte
+	variableNames []string
+	problems      Problems
 	// incomplete says that a file did not parse. What seems to be missing may then be there.
 	incomplete bool
 }
@@ -30,8 +33,8 @@ func (d *decoder) diagnose(diagnostics hcl.Diagnostics) {
 		switch {
 		case problem.line.secret: // HCL quotes what it did not understand
 			problem.Suggestion = `Put a secret in double quotes, with \" for ", \\ for \ and $${ for ${. Better, read it with env("NAME") or file("PATH").`
-		case diagnostic.Summary == "Variables not allowed":
-			problem.Summary, problem.Suggestion = "Text without quotes", "Put the text in double quotes."
+		case diagnostic.Summary == "Unknown variable" && !strings.Contains(problem.line.text, "${"):
+			problem.Summary, problem.Suggestion = "Text without quotes", "Put the text in double quotes. A variable is written var.NAME."
 		}
 		d.problems = append(d.problems, problem)
 	}
@@ -42,21 +45,22 @@ func (d *decoder) diagnose(diagnostics hcl.Diagnostics) {
 type block struct {
 	*decoder
 	// title names the block in a sentence.
-	title  string
-	label  string
-	header hcl.Range
-	body   *hclsyntax.Body
+	title   string
+	label   string
+	header  hcl.Range
+	body    *hclsyntax.Body
+	context *hcl.EvalContext
 	// holdsSecrets says that an unknown attribute may be a misnamed password.
 	holdsSecrets bool
 
 	attributeNames, blockNames []string
 }
 
-func (d *decoder) open(title string, header hcl.Range, body *hclsyntax.Body) *block {
+func (b *block) open(title string, header hcl.Range, body *hclsyntax.Body) *block {
 	if body == nil {
 		body = &hclsyntax.Body{}
 	}
-	return &block{decoder: d, title: title, header: header, body: body}
+	return &block{decoder: b.decoder, context: b.context, title: title, header: header, body: body}
 }
 
 // labelled returns the inner blocks of a type that takes one label, or none if

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -10,20 +11,12 @@ func (d *decoder) broker(b *block) *Broker {
 	defer b.close()
 	b.holdsSecrets = true
 
-	broker := &Broker{}
 	role := b.oneOf("url", "listen")
-	if role != "" {
-		if text, ok := b.text(role); ok {
-			if parsed, err := ParseBrokerURL(text); err != nil {
-				b.invalid(role, sentence(err))
-			} else {
-				broker = parsed
-			}
-		}
-	}
+	broker := b.urls(role)
 	broker.Name, broker.Range, broker.Listen = b.label, b.header, role == "listen"
 	b.login("username", &broker.Username)
 	b.login("password", &broker.Password)
+	b.security(broker)
 	broker.Timeout = b.duration("timeout")
 	broker.DuplicateWindow = b.duration("duplicate_window")
 	if broker.Protocol != AMQP && broker.Protocol != "" {
@@ -46,6 +39,29 @@ func (d *decoder) broker(b *block) *Broker {
 		}
 	}
 	return broker
+}
+
+// urls reads one URL, or for url a list of them.
+func (b *block) urls(name string) *Broker {
+	var first *Broker
+	for _, text := range b.oneOrMore(name) {
+		next, err := ParseBrokerURL(text)
+		switch {
+		case err != nil:
+			b.invalid(name, sentence(err))
+		case first == nil:
+			first = next
+		case name == "listen":
+			b.invalid(name, "It must be one address.")
+		case next.Protocol != first.Protocol:
+			b.invalid(name, "The URLs of one broker must have one protocol.")
+		case next.Username+next.Password != "" && (next.Username != first.Username || next.Password != first.Password):
+			b.invalid(name, "The URLs of one broker have one login. Give it as username and password.")
+		default:
+			first.Fallbacks = append(first.Fallbacks, next.URL)
+		}
+	}
+	return cmp.Or(first, &Broker{})
 }
 
 // login reads an attribute that the URL may have given already.

@@ -29,6 +29,8 @@ type Config struct {
 	Store *Store
 	Admin Admin
 
+	// Site, if set, has been put in front of each subscription's name.
+	Site           string
 	MaxMessageSize int
 	DrainTimeout   time.Duration
 
@@ -67,12 +69,17 @@ type Broker struct {
 	Protocol Protocol
 	// URL has a lower-case scheme and no user information.
 	URL *url.URL
+	// Fallbacks are further URLs of the same logical broker.
+	Fallbacks []*url.URL
 	// Listen says that the router serves URL itself, and keeps its data in Dir.
 	Listen bool
 	Dir    string
 
-	Username        string
-	Password        string
+	Username string
+	Password string
+	TLS      *TLS
+	// Credentials is the path of a NATS .creds file.
+	Credentials     string
 	Timeout         time.Duration
 	DuplicateWindow time.Duration
 	Create          bool
@@ -116,7 +123,18 @@ const (
 	BestEffort Reliability = "best_effort"
 )
 
-// Route is a route block.
+// Replies is the value of a route's replies attribute.
+type Replies string
+
+const (
+	TemporaryReplies Replies = "temporary"
+	AllReplies       Replies = "all"
+	NoReplies        Replies = "none"
+)
+
+// Route is a route block, or one instance of it: a block has one for each item
+// of its for_each, and for each member of a distributed queue that it reads.
+// An instance is named BLOCK/KEY.
 type Route struct {
 	Name  string
 	Range hcl.Range
@@ -132,6 +150,9 @@ type Route struct {
 	NonPersistent Reliability
 	MaxSize       int64
 	DedupeWindow  time.Duration
+
+	Replies      Replies
+	ReplyTimeout time.Duration
 
 	Order          Order
 	OrderBy        string
@@ -154,11 +175,15 @@ type Place struct {
 	Range   hcl.Range
 	Broker  *Broker
 	Address message.Address
+	// Members, if set, make the place a distributed destination. Broker and Address are then the first one's.
+	Members []Place
 }
 
 // From is a route's source.
 type From struct {
 	Place
+	Subscription   string
+	Shared         bool
 	Selector       *selector.Selector
 	Consumer       string
 	Window         int
@@ -168,7 +193,10 @@ type From struct {
 // To is one of a route's destinations.
 type To struct {
 	Place
-	Name           string
+	Name string
+	// Template, if set, makes each message's address. The name in Address is then its source text.
+	Template       *Template
+	Options        SendOptions
 	When           *selector.Selector
 	Otherwise      bool
 	Filters        []*Filter
@@ -191,8 +219,9 @@ type Filter struct {
 	// Range is that of the module attribute.
 	Range hcl.Range
 
-	// Builtin names a module that comes with the router. Otherwise Module is the content of its file.
+	// Builtin names a module that comes with the router. Otherwise Module is the content of the file at Path.
 	Builtin string
+	Path    string
 	Module  []byte
 	// Config is a JSON object, or nil.
 	Config []byte

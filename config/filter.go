@@ -41,14 +41,17 @@ func (d *decoder) filter(b *block) *Filter {
 	if builtin, isBuiltin := strings.CutPrefix(module, builtinPrefix); isBuiltin && builtin != "" {
 		filter.Builtin = builtin
 	} else if module != "" {
-		content, err := readFile(d.path(module), largestModule)
+		content, err := d.modules[module], error(nil)
+		if content == nil {
+			content, err = readFile(d.path(module), largestModule)
+		}
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			b.invalid("module", fmt.Sprintf("There is no file %s. A path is relative to the config.", d.path(module)))
 		case err != nil:
 			b.invalid("module", sentence(fmt.Errorf("it cannot be read: %w", err)))
 		default:
-			filter.Module = content
+			filter.Path, filter.Module, d.modules[module] = d.path(module), content, content
 		}
 	}
 	checkPin(b, filter)

@@ -70,6 +70,9 @@ func optionalLevel(b *block, name string) Reliability {
 func toKeeping(b *block, to *To, route *Route) {
 	to.MaxReliability = optionalLevel(b, "max_reliability")
 	to.Guarantee = choice(b, "guarantee", route.Guarantee, AtLeastOnce, AtMostOnce, ExactlyOnce)
+	if to.Guarantee == ExactlyOnce && (to.Template != nil || len(to.Members) > 0) {
+		b.problem(b.header, "exactly_once needs one address", `A doubtful send can be settled at one address only. Set guarantee = "at_least_once" on this to, or write a to for each address.`)
+	}
 	if to.Guarantee != route.Guarantee && (to.Guarantee != AtLeastOnce || route.Guarantee != ExactlyOnce) {
 		b.invalid("guarantee", fmt.Sprintf("Set guarantee = %q on the route. A destination can only lower exactly_once to at_least_once.", to.Guarantee))
 	}

@@ -20,11 +20,12 @@ const maxTextFile = 8 << 20
 // maxNesting bounds brackets within brackets, which the parser follows by recursion.
 const maxNesting = 64
 
-// Load reads a config file, or the .hcl files of a folder.
+// Load reads a config file, or the .hcl files of a folder. Each of variables
+// is NAME=VALUE, as --var gives it.
 //
 // If the error is [Problems], the Config has what could be understood, so that
 // the caller can look for more problems before it reports them.
-func Load(path string) (*Config, error) {
+func Load(path string, variables ...string) (*Config, error) {
 	names, dir, err := filesAt(path)
 	if err != nil {
 		return nil, err
@@ -33,7 +34,7 @@ func Load(path string) (*Config, error) {
 	if config.Path, err = filepath.Abs(path); err != nil {
 		return nil, err
 	}
-	d := &decoder{config: config, context: &hcl.EvalContext{Functions: functions(dir)}}
+	d := &decoder{config: config, modules: map[string][]byte{}, destinations: map[string]*Place{}}
 
 	top := &hclsyntax.Body{Attributes: hclsyntax.Attributes{}}
 	for _, name := range names {
@@ -44,7 +45,14 @@ func Load(path string) (*Config, error) {
 		config.sources[name] = text
 		d.merge(top, d.parse(name, text))
 	}
-	d.top(d.open("the config", hcl.Range{Filename: names[0], Start: hcl.InitialPos, End: hcl.InitialPos}, top))
+	root := &block{
+		decoder: d, title: "the config", body: top, context: &hcl.EvalContext{Functions: functions(dir)},
+		header: hcl.Range{Filename: names[0], Start: hcl.InitialPos, End: hcl.InitialPos},
+	}
+	if err := d.variables(root, variables); err != nil {
+		return nil, err
+	}
+	d.top(root)
 	return config, d.problems.OrNil()
 }
 
@@ -138,6 +146,7 @@ func (d *decoder) top(b *block) {
 	defer b.close()
 	config := d.config
 	config.MaxMessageSize = b.size("max_message_size", 1, largestMessage)
+	config.Site = b.name("site")
 	config.DrainTimeout = b.duration("drain_timeout")
 	config.Admin = admin(b.single("admin", ""))
 	if inner := b.single("store", ""); inner != nil {
@@ -147,10 +156,16 @@ func (d *decoder) top(b *block) {
 	for _, inner := range d.uniquelyNamed(b.labelled("broker", "name")) {
 		config.Brokers = append(config.Brokers, d.broker(inner))
 	}
+	for _, inner := range d.uniquelyNamed(b.labelled("destination", "name")) {
+		d.destination(inner)
+	}
 	routes := d.uniquelyNamed(b.labelled("route", "name"))
 	for _, inner := range routes {
-		config.Routes = append(config.Routes, d.route(inner))
+		for _, instance := range inner.instances() {
+			config.Routes = append(config.Routes, perMember(d.route(instance))...)
+		}
 	}
+	d.checkRouteNames()
 	if len(routes) == 0 && !slices.ContainsFunc(config.Brokers, func(broker *Broker) bool { return broker.Listen }) {
 		b.lacks("a route", `Add one: route "NAME" { from "BROKER" { ... } to "BROKER" { ... } }.`)
 	}

@@ -52,7 +52,12 @@ func (p Problems) Error() string {
 	sorted := slices.SortedStableFunc(slices.Values(p), func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(a.Range.Filename, b.Range.Filename), cmp.Compare(a.Range.Start.Byte, b.Range.Start.Byte))
 	})
-	sorted = slices.Compact(sorted)
+	// A block with for_each has its problems once for each item.
+	seen := map[Problem]bool{}
+	sorted = slices.DeleteFunc(sorted, func(problem Problem) (repeated bool) {
+		repeated, seen[problem] = seen[problem], true
+		return repeated
+	})
 	var out strings.Builder
 	if len(sorted) == 1 {
 		out.WriteString("the config has a problem\n")

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+
+	"github.com/wasmrouter/wasmrouter/message"
 )
 
 const (
@@ -18,6 +20,7 @@ func (d *decoder) route(b *block) *Route {
 	route := &Route{
 		Name: b.label, Range: b.header,
 		Order: choice(b, "order", OrderUnit, OrderTotal, OrderNone), OrderBy: b.name("order_by"),
+		Replies: choice(b, "replies", TemporaryReplies, AllReplies, NoReplies), ReplyTimeout: b.duration("reply_timeout"),
 		Tries: b.integer("tries", 1, mostTries), HeldRetry: b.duration("held_retry"),
 		MaxMessageSize: cmp.Or(b.size("max_message_size", 1, largestMessage), d.config.MaxMessageSize),
 	}
@@ -28,12 +31,12 @@ func (d *decoder) route(b *block) *Route {
 	d.keeping(b, route)
 
 	if inner := b.single("from", "broker"); inner != nil {
-		route.From = d.from(inner)
+		route.From = d.from(inner, route)
 	} else {
 		b.lacks("a from block", `Add from "BROKER" { queue = "NAME" }.`)
 	}
 	route.DropUnless, route.Filters = b.selector("drop_unless"), d.filters(b)
-	d.destinations(b, route)
+	d.toBlocks(b, route)
 	if inner := b.single("dead_letter", "broker"); inner != nil {
 		route.DeadLetter = new(d.sendingPlace(inner))
 		inner.close()
@@ -44,7 +47,7 @@ func (d *decoder) route(b *block) *Route {
 	return route
 }
 
-func (d *decoder) from(b *block) From {
+func (d *decoder) from(b *block, route *Route) From {
 	defer b.close()
 	from := From{
 		Place: d.place(b), Consumer: b.name("consumer"),
@@ -53,13 +56,34 @@ func (d *decoder) from(b *block) From {
 	if from.Selector = b.selector("selector"); from.isOn(NATS) {
 		b.refuse("selector", "NATS has no selectors. To select in the router, use drop_unless or when.")
 	}
+	d.subscription(b, &from, route)
 	if strings.ContainsAny(from.Consumer, ` .*>/\`) {
 		b.invalid("consumer", `It can have no space and none of . * > / \.`)
 	}
 	return from
 }
 
-func (d *decoder) destinations(b *block, route *Route) {
+func (d *decoder) subscription(b *block, from *From, route *Route) {
+	from.Subscription, from.Shared = b.name("subscription"), b.flag("shared")
+	switch {
+	case !from.isValid():
+	case from.Address.Kind != message.Topic:
+		b.refuse("subscription", "Only a topic has subscriptions.")
+		b.refuse("shared", "Only a topic has subscriptions.")
+	case from.Shared && !b.has("subscription"):
+		b.lacks("a subscription to share", `Add subscription = "NAME".`)
+	case from.Shared && route.Order != OrderNone:
+		b.invalid("shared", `Routers that share a subscription each get some of a unit's messages. Set order = "none" on the route, or remove shared, and one router will read while the others stand by.`)
+	case !b.has("subscription") && route.Guarantee != AtMostOnce && !from.isOn(NATS): // there a stream may cover it
+		b.lacks("a subscription", `Without one, the topic's messages are lost whenever the router is away. Add subscription = "NAME", or accept that with guarantee = "at_most_once" on the route.`)
+	}
+	// A shared subscription is meant to be the same one everywhere.
+	if from.Subscription != "" && d.config.Site != "" && !from.Shared {
+		from.Subscription = d.config.Site + "-" + from.Subscription
+	}
+}
+
+func (d *decoder) toBlocks(b *block, route *Route) {
 	named := map[string]*To{}
 	for _, inner := range b.labelled("to", "broker") {
 		to := d.to(inner, route)
@@ -77,9 +101,15 @@ func (d *decoder) destinations(b *block, route *Route) {
 
 func (d *decoder) to(b *block, route *Route) *To {
 	defer b.close()
-	to := &To{Place: d.sendingPlace(b), Name: b.name("name"), Decompress: b.flag("decompress"), Tries: b.integer("tries", 1, mostTries)}
-	if to.Name == "" && to.isValid() {
+	to := &To{Name: b.name("name"), Decompress: b.flag("decompress"), Tries: b.integer("tries", 1, mostTries), Options: sendOptions(b)}
+	to.Place, to.Template = d.templatedPlace(b, route.From.Address)
+	if to.Name == "" && len(to.Members) > 0 {
+		to.Name = b.label
+	} else if to.Name == "" && to.isValid() {
 		to.Name = to.Broker.Name + "/" + to.Address.Name
+	}
+	if to.Options.StampUserID && to.isValid() && to.Broker.Username == "" {
+		b.invalid("stamp_user_id", "It stamps the broker's username, and the broker has none.")
 	}
 	to.When, to.Otherwise, to.Filters = b.selector("when"), b.flag("otherwise"), d.filters(b)
 	if to.Otherwise {

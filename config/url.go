@@ -46,7 +46,7 @@ func ParseBrokerURL(text string) (*Broker, error) {
 
 	parsed, err := url.Parse(scheme + "://" + rest)
 	if err != nil || parsed.Hostname() == "" || strings.Contains(parsed.Host, ",") {
-		return nil, fmt.Errorf("it must have one host and perhaps a port, as in %s://host:1234", scheme)
+		return nil, fmt.Errorf("it must have one host and perhaps a port, as in %s://host:1234; for several, give a list of URLs", scheme)
 	}
 	if _, err := strconv.ParseUint(parsed.Port(), 10, 16); err != nil && parsed.Port() != "" {
 		return nil, errors.New("its port must be at most 65535")

@@ -15,6 +15,8 @@ const (
 	ToProperty = "router_to"
 	// ExpirationProperty has the message's expiry, in epoch milliseconds, if it had one.
 	ExpirationProperty = "router_expiration"
+	// FromProperty is the queue or topic on which the message was received.
+	FromProperty = "router_from"
 	// LetterProperty is the same for every copy of one dead letter.
 	LetterProperty = "router_letter"
 	// PartProperty identifies the part that failed, if the filters split the message.
@@ -59,14 +61,17 @@ func (d *dispatcher) launchDeadLetter(j *job, batch *sentBatch) bridge.Envelope 
 		to = ""
 	}
 
-	letter := original.Clone()
-	letter.NonPersistent, letter.Expiration = false, 0
+	letter := sealTrail(original).Clone()
+	letter.NonPersistent, letter.Expiration, letter.DeliveryTime = false, 0, 0
 	letter.Properties.Set(ErrorProperty, message.StringValue(j.failure))
 	letter.Properties.Set(RouteProperty, message.StringValue(d.route.Name))
 	letter.Properties.Set(ToProperty, message.StringValue(to))
 	letter.Properties.Set(FailedAtProperty, message.StringValue(d.now.UTC().Format(failedAtFormat)))
 	if original.Expiration != 0 {
 		letter.Properties.Set(ExpirationProperty, message.LongValue(int64(original.Expiration)))
+	}
+	if from := j.entry.Message.Destination; from.Name != "" {
+		letter.Properties.Set(FromProperty, message.StringValue(from.String()))
 	}
 	if j.entry.Split {
 		letter.Properties.Set(PartProperty, message.StringValue(contentOf(j.entry.Message).String()))

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/wasmrouter/wasmrouter/message"
 )
 
 // dispatcher sends one destination's queue, keeping each unit in order.
@@ -57,8 +59,9 @@ type dispatcher struct {
 	paused, routePaused bool
 	counts              DestinationCounts
 	// waitReason is why the broker last put a message off, until it takes one.
-	waitReason string
-	warnings   struct{ putOff, held, deadLettered, expired, abandoned throttle }
+	waitReason   string
+	lastAccepted time.Time
+	warnings     struct{ putOff, held, deadLettered, expired, abandoned throttle }
 }
 
 func (d *dispatcher) run(ctx context.Context) error {
@@ -295,7 +298,7 @@ func (d *dispatcher) advance(l *lane) {
 	if l.setBack {
 		l.setBack = false
 		l.setbacks++
-		d.putToSleep(l, resendBackoff.after(l.setbacks))
+		d.putToSleep(l, d.now.Add(resendBackoff.after(l.setbacks)))
 		return
 	}
 	if l.head == nil && l.parked {
@@ -308,6 +311,9 @@ func (d *dispatcher) advance(l *lane) {
 		d.giveUpOn(head)
 	case head.entry.Failure != "":
 		d.refilterer.submit(l.takeUnsent())
+	case head.notBefore > message.TimeOf(d.now):
+		d.sweep.resolved(l, d.now, false)
+		d.putToSleep(l, head.notBefore.Std())
 	default:
 		d.makeReady(l, d.main)
 	}
@@ -324,8 +330,11 @@ func (d *dispatcher) makeReady(l *lane, o *outlet) {
 	}
 }
 
-func (d *dispatcher) putToSleep(l *lane, duration time.Duration) {
-	l.wakeAt, l.queuedAt = d.now.Add(duration), nil
+func (d *dispatcher) putToSleep(l *lane, wakeAt time.Time) {
+	l.wakeAt, l.queuedAt = wakeAt, nil
+	if l.head != nil {
+		l.sleptAs = l.head.entry.Position.Seq
+	}
 	heap.Push(&d.sleepers, l)
 }
 

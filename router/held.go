@@ -100,7 +100,7 @@ func (p *Pipeline) RetryAll(destination string, resendDoubts bool) error {
 	}
 	return p.operate(destination, func(d *dispatcher) error {
 		d.main.ledger.overrule(func(bridge.Key) bool { return resendDoubts })
-		d.sweep.from, d.sweep.due = "", d.now
+		d.sweep.from, d.sweep.due, d.sweep.heldDue = "", d.now, d.now
 		if d.barrier != nil {
 			d.wakeEarly(d.barrier)
 		}

@@ -29,6 +29,8 @@ type intake struct {
 
 	attached    *attachment
 	defaultUnit string
+	// source is how the loop trail names the broker.
+	source site
 	// shaped and entries are kept only for their memory.
 	shaped  [][]*Entry
 	entries []*Entry
@@ -61,6 +63,7 @@ func (in *intake) begin(attached *attachment) {
 	defer in.mu.Unlock()
 	in.unreadable, in.blockedUnits, in.blockedAll = nil, map[string]bool{}, false
 	in.attached, in.defaultUnit = attached, ""
+	in.source = site{name: in.shaper.route.From.BrokerName, id: attached.source.Traits().BrokerID}
 	if attached.source.Traits().HidesGroups {
 		in.defaultUnit = hiddenUnit
 	}
@@ -92,6 +95,7 @@ func (in *intake) shape(i int, delivery bridge.Delivery) (bytes int) {
 	if !raw.keyIsBrokers {
 		raw.key = in.keys.At(in.keysUsed + uint64(i))
 	}
+	raw.message = in.source.arrived(raw.message)
 	if in.adapt != nil {
 		in.adapt(&raw)
 	}

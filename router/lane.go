@@ -1,6 +1,11 @@
 package router
 
-import "time"
+import (
+	"cmp"
+	"time"
+
+	"github.com/wasmrouter/wasmrouter/message"
+)
 
 // job is an entry in a dispatcher's memory.
 type job struct {
@@ -18,6 +23,11 @@ type job struct {
 	deadTries int
 	// forAll says that its dead letter stands for every destination.
 	forAll bool
+
+	// address is where it goes, if the destination has many.
+	address message.Address
+	// notBefore is its delivery time, if the router must keep it until then.
+	notBefore message.Time
 
 	// batch is set while a sink has the job.
 	batch *sentBatch
@@ -49,6 +59,8 @@ type lane struct {
 	stalledSince time.Time
 	// wakeAt is when the lane's backoff ends, or zero if it is not in one.
 	wakeAt time.Time
+	// sleptAs keeps the lanes that wake at one moment in order.
+	sleptAs uint64
 	// cautiousUntil stops the pipelining for a while after a broker was full,
 	// since such a broker may refuse one message and take the next.
 	cautiousUntil time.Time
@@ -106,10 +118,12 @@ func (l *lane) takeUnsent() *job {
 // sleepers is a heap of the lanes in backoff, the first to wake on top.
 type sleepers []*lane
 
-func (s sleepers) Len() int           { return len(s) }
-func (s sleepers) Less(i, j int) bool { return s[i].wakeAt.Before(s[j].wakeAt) }
-func (s sleepers) Swap(i, j int)      { s[i], s[j] = s[j], s[i] }
-func (s *sleepers) Push(item any)     { *s = append(*s, item.(*lane)) }
+func (s sleepers) Len() int { return len(s) }
+func (s sleepers) Less(i, j int) bool {
+	return cmp.Or(s[i].wakeAt.Compare(s[j].wakeAt), cmp.Compare(s[i].sleptAs, s[j].sleptAs)) < 0
+}
+func (s sleepers) Swap(i, j int)  { s[i], s[j] = s[j], s[i] }
+func (s *sleepers) Push(item any) { *s = append(*s, item.(*lane)) }
 func (s *sleepers) Pop() any {
 	last := len(*s) - 1
 	item := (*s)[last]

@@ -23,6 +23,10 @@ type link struct {
 	events *mailbox[linkEvent]
 	// encode, if set, makes the message that is sent.
 	encode func(*message.Message) (*message.Message, error)
+	// replies, if set, relays the replies to what is sent.
+	replies *replyRelays
+	// needsDelays refuses a sink that cannot delay messages.
+	needsDelays bool
 	// opened is raised after state says that the link is up.
 	opened signal
 }
@@ -57,6 +61,7 @@ func (s *session) Report(result bridge.Result) {
 func (s *session) Broken(reason error) { s.giveUp(reason) }
 
 func (l *link) run(ctx context.Context) {
+	defer l.replies.close()
 	for ctx.Err() == nil {
 		started := time.Now()
 		wasOpen, answered, err := l.runSession(ctx)
@@ -81,7 +86,10 @@ func (l *link) runSession(ctx context.Context) (wasOpen, answered bool, reason e
 	if err != nil {
 		return false, false, err
 	}
-	s.traits = sink.Traits()
+	if s.traits = sink.Traits(); l.needsDelays && !s.traits.Delays {
+		_ = sink.Close() // nothing was sent
+		return false, false, errors.New("delay is refused: this broker cannot delay messages, and the route has no store to do it")
+	}
 	l.events.put(linkEvent{opened: s})
 	l.state.up()
 	l.opened.raise()
@@ -121,7 +129,13 @@ func (l *link) write(ctx context.Context, s *session, sink bridge.Sink) error {
 }
 
 func (l *link) send(ctx context.Context, s *session, sink bridge.Sink, batch []bridge.Envelope) error {
+	if err := l.replies.redirect(ctx, batch); err != nil {
+		return err
+	}
 	if l.encode == nil {
+		for i := range batch {
+			batch[i].Message = sealTrail(batch[i].Message)
+		}
 		return sink.Send(ctx, batch)
 	}
 	for len(batch) > 0 {
@@ -146,6 +160,7 @@ func (l *link) encodeSome(s *session, batch []bridge.Envelope) (ready, rest []br
 		if ready[i].Message, failures[i] = l.encode(batch[i].Message); failures[i] != nil {
 			return 0
 		}
+		ready[i].Message = sealTrail(ready[i].Message)
 		return len(ready[i].Message.Body)
 	})
 

@@ -47,9 +47,13 @@ func (d *dispatcher) spillStalled() bool {
 			continue
 		}
 		stuck := l.setbacks > 1 && !l.stalledSince.IsZero() && d.now.Sub(l.stalledSince) >= spillAfter
+		delayed := !d.to.DelaysAll && l.head.notBefore.Std().Sub(d.now) > spillAfter
 		switch {
 		case d.dead != nil && l.head.failure != "" && l.out == 0 && (stuck || d.dead.session == nil):
 			d.hold(l, Hold{Reason: l.head.failure + "; and the dead-letter queue cannot take it now"})
+		// Where nothing is accepted, the next unit would only take this one's place.
+		case d.stored != nil && l.out == 0 && (delayed || stuck && d.lastAccepted.After(l.stalledSince)):
+			d.evict(l, unheldRetry)
 		case stuck && l.head != l.tail:
 			d.spill(l)
 		}
@@ -86,14 +90,19 @@ func (d *dispatcher) hold(l *lane, hold Hold) {
 	l.hold = hold
 	if l == d.barrier {
 		d.giveOneMoreTry(l.head)
-		d.putToSleep(l, d.route.HeldRetry)
+		d.putToSleep(l, d.now.Add(d.route.HeldRetry))
 		return
 	}
+	d.evict(l, d.route.HeldRetry)
+	d.change.Holds = append(d.change.Holds, ParkedUnit{Unit: l.unit, Hold: hold})
+}
+
+// evict parks a lane that has nothing out, and leaves it to the sweep.
+func (d *dispatcher) evict(l *lane, sweepIn time.Duration) {
 	d.spill(l)
 	d.discard(l.head)
 	d.retire(l)
-	d.change.Holds = append(d.change.Holds, ParkedUnit{Unit: l.unit, Hold: hold})
-	d.sweep.schedule(d.now.Add(d.route.HeldRetry))
+	d.sweep.schedule(d.now.Add(sweepIn))
 }
 
 func (d *dispatcher) giveOneMoreTry(j *job) {

@@ -104,6 +104,13 @@ func (p *Pipeline) newDispatcher(to *Destination) *dispatcher {
 		}
 	}
 	d.main = newOutlet("to", to.Place, d.logger)
+	d.main.needsDelays = to.DelaysAll && p.stored == nil
+	if to.AddressOf != nil {
+		d.main.place.Broker = bridge.ByAddress(to.Broker)
+	}
+	if from := p.route.From.Place; p.route.Replies != RelayNoReplies && !to.KeepsReplyTo && (to.BrokerName == "" || to.BrokerName != from.BrokerName) {
+		d.main.replies = newReplyRelays(p.route, to.Place, d.logger)
+	}
 	if to.Decompress || to.Compress.Algorithm != "" {
 		d.main.encode = func(m *message.Message) (*message.Message, error) { return encodeFor(to, m, p.route.MaxMessageSize) }
 	}

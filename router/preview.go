@@ -10,6 +10,8 @@ import (
 // Outcome is what a destination would get of a message.
 type Outcome struct {
 	Destination string `json:"to"`
+	// Address is set if the destination makes one for each message.
+	Address string `json:"address,omitempty"`
 	// Unit is the one in which the message would keep its order.
 	Unit string `json:"unit,omitempty"`
 	// Failure, if set, says why the message would be dead-lettered or held. Message is then the unfiltered one.
@@ -23,6 +25,10 @@ func Preview(route Route) func(*message.Message) []Outcome {
 	route = route.withDefaults()
 	shaper := newShaper(&route)
 	return func(m *message.Message) (outcomes []Outcome) {
+		if m.Destination.Name == "" {
+			m = m.Clone()
+			m.Destination = route.From.Address
+		}
 		for _, entry := range shaper.shape(rawMessage{message: m, key: bridge.KeyOf("preview")}, 1, nil) {
 			for i, to := range route.To {
 				if !slices.Contains(entry.To, to.Name) {
@@ -30,10 +36,8 @@ func Preview(route Route) func(*message.Message) []Outcome {
 				}
 				outcome := Outcome{Destination: to.Name, Unit: entry.Unit, Failure: entry.Failure, Message: m}
 				if outcome.Failure == "" {
-					if encoded, err := encodeFor(&route.To[i], entry.Message, route.MaxMessageSize); err != nil {
+					if err := outcome.finish(&route.To[i], entry.Message, route.MaxMessageSize); err != nil {
 						outcome.Failure = reasonText(err)
-					} else {
-						outcome.Message = encoded
 					}
 				}
 				outcomes = append(outcomes, outcome)
@@ -41,4 +45,19 @@ func Preview(route Route) func(*message.Message) []Outcome {
 		}
 		return outcomes
 	}
+}
+
+func (o *Outcome) finish(to *Destination, m *message.Message, limit int) error {
+	if to.AddressOf != nil {
+		address, err := to.AddressOf(m)
+		if err != nil {
+			return err
+		}
+		o.Address = address.Name
+	}
+	encoded, err := encodeFor(to, m, limit)
+	if err == nil {
+		o.Message = encoded
+	}
+	return err
 }

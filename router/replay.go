@@ -51,6 +51,9 @@ func (p *Pipeline) Replay(ctx context.Context, options ReplayOptions) (ReplayRes
 	if place == nil {
 		return ReplayResult{}, fmt.Errorf("route %q has no dead_letter", p.route.Name)
 	}
+	if place.Address.Kind == message.Topic {
+		return ReplayResult{}, fmt.Errorf("the dead letters of route %q go to a topic, which keeps none to replay", p.route.Name)
+	}
 	if !p.replaying.TryLock() {
 		return ReplayResult{}, fmt.Errorf("route %q is being replayed already", p.route.Name)
 	}
@@ -177,7 +180,8 @@ func (r *replay) unwrap(raw *rawMessage) {
 		raw.key = bridge.KeyOf("replay", name, contentOf(letter).String())
 	}
 	raw.message = letter.Clone()
-	for _, name := range []string{ErrorProperty, RouteProperty, ToProperty, FailedAtProperty, ExpirationProperty, LetterProperty, PartProperty} {
+	raw.message.Destination = message.ParseAddress(textOf(letter, FromProperty))
+	for _, name := range []string{ErrorProperty, RouteProperty, FromProperty, ToProperty, FailedAtProperty, ExpirationProperty, LetterProperty, PartProperty} {
 		raw.message.Properties.Delete(name)
 	}
 }

@@ -100,7 +100,7 @@ func (d *dispatcher) setBack(l *lane) {
 func (d *dispatcher) countAccepted(o *outlet, j *job) {
 	if o == d.main {
 		d.counts.Sent++
-		d.waitReason = ""
+		d.waitReason, d.lastAccepted = "", d.now
 		return
 	}
 	d.counts.DeadLettered++

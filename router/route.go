@@ -2,9 +2,6 @@ package router
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
@@ -19,6 +16,7 @@ const (
 	DefaultMaxMessageSize = 64 << 20
 	DefaultHeldRetry      = 30 * time.Second
 	DefaultDrainTimeout   = 10 * time.Second
+	DefaultReplyTimeout   = 10 * time.Minute
 	DefaultDedupeWindow   = time.Hour
 )
 
@@ -39,6 +37,10 @@ type Route struct {
 	Guarantee Guarantee
 	// Keeping says how messages are kept on their way. Its zero value is a direct route.
 	Keeping Keeping
+
+	Replies Replies
+	// ReplyTimeout is how long after the last request or reply a requester's replies are still relayed.
+	ReplyTimeout time.Duration
 
 	Order Order
 	// OrderBy is the property that names a message's unit.
@@ -88,8 +90,10 @@ func (k Keeping) levelOf(m *message.Message) Reliability {
 
 // Place is an address on a broker.
 type Place struct {
-	Broker  bridge.Broker
-	Address message.Address
+	Broker bridge.Broker
+	// BrokerName is the same for the places on one broker, and differs for others.
+	BrokerName string
+	Address    message.Address
 	// Timeout bounds connecting, and the wait for a confirm. Zero means [bridge.DefaultTimeout].
 	Timeout time.Duration
 }
@@ -105,6 +109,9 @@ type Origin struct {
 	AllowEmptyBody bool
 	// Selector is for the broker to apply.
 	Selector string
+	// Subscription, if set, makes a topic durable, and Shared lets other routers share out its messages.
+	Subscription string
+	Shared       bool
 }
 
 // Destination is one place that a route sends to.
@@ -117,8 +124,17 @@ type Destination struct {
 	// Otherwise takes only the messages that match no destination's When.
 	Otherwise bool
 	// Filters run on the messages that the destination takes, and for it alone.
-	Filters  []Filter
-	Compress Compression
+	Filters []Filter
+	// AddressOf, if set, gives each message its own address on the broker. Address
+	// is then a sample of them for a topic, and has no name for a queue.
+	AddressOf func(*message.Message) (message.Address, error)
+	// Options are set on each message when the route takes it, after the filters.
+	Options bridge.Options
+	// DelaysAll says that the options delay every message by the same time.
+	DelaysAll bool
+	// KeepsReplyTo is for a broker on which replies cannot be awaited in one place.
+	KeepsReplyTo bool
+	Compress     Compression
 	// Decompress undoes a known content encoding before sending.
 	Decompress bool
 	// Tries, if not zero, replaces the route's for a message that this destination refuses.
@@ -155,48 +171,3 @@ const (
 	// OrderNone promises no order.
 	OrderNone
 )
-
-func (r Route) withDefaults() Route {
-	r.Tries = cmp.Or(r.Tries, DefaultTries)
-	r.HeldRetry = cmp.Or(r.HeldRetry, DefaultHeldRetry)
-	r.DrainTimeout = cmp.Or(r.DrainTimeout, DefaultDrainTimeout)
-	r.MaxMessageSize = cmp.Or(r.MaxMessageSize, DefaultMaxMessageSize)
-	r.From.Window = cmp.Or(r.From.Window, DefaultWindow)
-	r.From.Reader.Route = cmp.Or(r.From.Reader.Route, r.Name)
-	r.Keeping.DedupeWindow = cmp.Or(r.Keeping.DedupeWindow, DefaultDedupeWindow)
-	r.To = slices.Clone(r.To)
-	for i := range r.To {
-		r.To[i].Tries = cmp.Or(r.To[i].Tries, r.Tries)
-	}
-	return r
-}
-
-func (r *Route) validate() error {
-	switch {
-	case r.Name == "":
-		return errors.New("it has no name")
-	case r.From.Broker == nil:
-		return errors.New("it has no source")
-	case len(r.To) == 0:
-		return errors.New("it has no destination")
-	case r.DeadLetter != nil && r.DeadLetter.Broker == nil:
-		return errors.New("its dead-letter place has no broker")
-	case (r.Keeping.Store == nil) != (r.Keeping.Reliability == Direct):
-		return errors.New("it must have both a store and a level other than direct, or neither")
-	case r.Keeping.Store == nil && r.Keeping.NonPersistent != Direct:
-		return errors.New("a level for non-persistent messages needs a store")
-	case r.Guarantee == ExactlyOnce && (r.Keeping.Reliability != Assured || r.Keeping.NonPersistent > Assured):
-		return errors.New("exactly-once needs an assured store")
-	}
-	named := map[string]bool{}
-	for _, to := range r.To {
-		if to.Name == "" || to.Broker == nil || named[to.Name] {
-			return fmt.Errorf("destination %q needs a broker and a name of its own", to.Name)
-		}
-		named[to.Name] = true
-		if err := to.Compress.validate(); err != nil {
-			return fmt.Errorf("destination %q: %w", to.Name, err)
-		}
-	}
-	return nil
-}

@@ -3,6 +3,7 @@ package router
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/message"
@@ -15,7 +16,7 @@ type shaper struct {
 	destinations []string
 	// conditional says that some destination does not take every message.
 	conditional bool
-	// filtering are the destinations with filters of their own. They get entries
+	// filtering are the destinations with filters or options of their own. They get entries
 	// of their own, while the others share theirs.
 	filtering []*Destination
 	// everyFilter is the route's, and then those of each destination.
@@ -27,7 +28,7 @@ func newShaper(route *Route) *shaper {
 	for i, to := range route.To {
 		s.destinations = append(s.destinations, to.Name)
 		s.conditional = s.conditional || to.When != nil || to.Otherwise
-		if len(to.Filters) > 0 {
+		if len(to.Filters) > 0 || !to.Options.IsZero() {
 			s.filtering = append(s.filtering, &route.To[i])
 			s.everyFilter = append(s.everyFilter, to.Filters...)
 		}
@@ -118,12 +119,23 @@ func (s *shaper) branch(raw rawMessage, to *Destination, shared []*Entry) (own [
 		}
 	}
 	only := []string{to.Name}
-	parts, failed := s.filter(raw, taken, to.Filters, len(to.Filters))
+	parts, failed := taken, (*failure)(nil)
+	if len(to.Filters) > 0 {
+		parts, failed = s.filter(raw, taken, to.Filters, len(to.Filters))
+	}
 	for _, part := range parts {
 		if chosen := part.Marks.Destinations; chosen != nil && !slices.Contains(chosen, to.Name) {
 			failed = s.failure(fmt.Errorf("a filter of this destination chose %q; only the route's filters can choose others", chosen), raw, taken, to.Filters)
 		}
-		own = append(own, s.entry(raw, part, only))
+		entry := s.entry(raw, part, only)
+		// A new life must not bring back a message that has expired.
+		if now := time.Now(); !to.Options.IsZero() && !part.Expired(message.TimeOf(now)) {
+			entry.Message = to.Options.Apply(entry.Message, now)
+			if s.route.DeadLetter != nil {
+				entry.Original = raw.message
+			}
+		}
+		own = append(own, entry)
 	}
 	if failed == nil {
 		if err := s.name(own, raw); err != nil {
@@ -143,6 +155,9 @@ func (s *shaper) branch(raw rawMessage, to *Destination, shared []*Entry) (own [
 }
 
 func (s *shaper) entry(raw rawMessage, part *message.Message, to []string) *Entry {
+	if part != raw.message {
+		part = withJourneyOf(raw.message, part)
+	}
 	entry := &Entry{
 		Unit: s.route.unitOf(part, raw.message, raw.defaultUnit), Key: raw.key, To: to, Message: part,
 		Reliability: s.route.Keeping.levelOf(raw.message), Replayed: raw.replay != nil,

@@ -16,6 +16,7 @@ func (p *Pipeline) readSource(ctx context.Context) {
 	from := p.route.From
 	spec := bridge.SourceSpec{
 		Address: from.Address, Reader: from.Reader, Selector: from.Selector, Window: from.Window, WindowBytes: windowBytes,
+		Subscription: from.Subscription, Shared: from.Shared, MayLose: p.route.Guarantee == AtMostOnce,
 		MaxMessageSize: p.route.MaxMessageSize, AllowEmptyBody: from.AllowEmptyBody,
 	}
 	pace := newReconnector(from.Reader.Owner + p.route.Name)
@@ -24,6 +25,9 @@ func (p *Pipeline) readSource(ctx context.Context) {
 		source, err := open(ctx, from.Place, func(ctx context.Context) (bridge.Source, error) {
 			return from.Broker.OpenSource(ctx, spec)
 		})
+		if errors.Is(err, bridge.ErrCannotRedeliver) {
+			err = fmt.Errorf(`%w. Give it a subscription, or accept the loss with guarantee = "at_most_once"`, err)
+		}
 		if err != nil {
 			if ctx.Err() == nil {
 				p.source.down(err)

@@ -49,6 +49,8 @@ type DestinationCounts struct {
 	Sent         int64 `json:"sent"`
 	DeadLettered int64 `json:"dead_lettered"`
 	Expired      int64 `json:"expired"`
+	// Looped counts the messages that were not sent because they had been on the topic before.
+	Looped int64 `json:"looped"`
 	// Abandoned counts the doubtful sends that at-most-once did not repeat.
 	Abandoned int64 `json:"abandoned"`
 	// Skipped counts the held messages that an operator discarded.

@@ -5,6 +5,9 @@ import "time"
 // sweepStep is how many parked units are tried at a time.
 const sweepStep = 64
 
+// unheldRetry is the pause between passes while the lot has units that only wait their turn.
+const unheldRetry = time.Second
+
 // sweep goes through the lot again and again, so that a held unit goes on by
 // itself once its cause is mended. It hurries while units pass. While they keep
 // failing it takes a tenth of the time at most, however many they are.
@@ -17,10 +20,14 @@ type sweep struct {
 	awaited   int
 	stepBegan time.Time
 	anyPassed bool
+	// heldDue is when held units are next tried. triesHeld says whether this pass
+	// does, and anyUnheld whether it has met others.
+	heldDue              time.Time
+	triesHeld, anyUnheld bool
 }
 
 func (s *sweep) schedule(due time.Time) {
-	if s.due.IsZero() {
+	if s.due.IsZero() || s.from == "" && due.Before(s.due) {
 		s.due = due
 	}
 }
@@ -53,10 +60,14 @@ func (d *dispatcher) continueSweep() {
 	if !d.check(err) {
 		return
 	}
+	if s.from == "" {
+		s.triesHeld, s.anyUnheld = !d.now.Before(s.heldDue), false
+	}
 	s.stepBegan, s.anyPassed = d.now, false
 	more := len(units) == sweepStep
 	for _, unit := range units {
-		if d.lanes[unit.Unit] == nil {
+		s.anyUnheld = s.anyUnheld || !unit.Hold.IsSet()
+		if d.lanes[unit.Unit] == nil && (s.triesHeld || !unit.Hold.IsSet()) {
 			// One at a time goes past a full window, so that waiting lanes cannot starve the lot.
 			if s.awaited > 0 && !d.hasRoom() {
 				more = true
@@ -67,12 +78,22 @@ func (d *dispatcher) continueSweep() {
 		}
 		s.from = unit.Unit + "\x00"
 	}
-	switch {
-	case more:
+	if more {
 		s.due = d.now
-	case d.queue.Depth().Parked > 0:
-		s.from, s.due = "", d.now.Add(d.route.HeldRetry)
+		if s.awaited == 0 { // all were passed over
+			s.due = d.now.Add(time.Millisecond)
+		}
+		return
+	}
+	if s.from = ""; s.triesHeld {
+		s.heldDue = d.now.Add(d.route.HeldRetry)
+	}
+	switch {
+	case d.queue.Depth().Parked == 0:
+		s.due = time.Time{}
+	case s.anyUnheld:
+		s.due = d.now.Add(unheldRetry)
 	default:
-		s.from, s.due = "", time.Time{}
+		s.due = s.heldDue
 	}
 }

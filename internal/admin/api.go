@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/router"
@@ -94,7 +95,8 @@ func respond[Body any](w http.ResponseWriter, status int, body Body) {
 	_ = json.NewEncoder(w).Encode(body) // only the client can make this fail
 }
 
-// chosen is the route that the query names, or all of them if it names none.
+// chosen is the route that the query names, or each instance of the block that
+// it names, or every route if it names none.
 func (a api) chosen(query url.Values) ([]*router.Pipeline, error) {
 	all, name := a.pipelines(), query.Get("route")
 	if name == "" && query.Get("to") != "" {
@@ -103,13 +105,20 @@ func (a api) chosen(query url.Values) ([]*router.Pipeline, error) {
 		return all, nil
 	}
 	var names []string
+	var instances []*router.Pipeline
 	for _, pipeline := range all {
 		if pipeline.Name() == name {
 			return []*router.Pipeline{pipeline}, nil
 		}
+		if strings.HasPrefix(pipeline.Name(), name+"/") {
+			instances = append(instances, pipeline)
+		}
 		names = append(names, pipeline.Name())
 	}
-	return nil, fmt.Errorf("%w: there is no route %q, only %q", router.ErrNotFound, name, names)
+	if instances == nil {
+		return nil, fmt.Errorf("%w: there is no route %q, only %.500s", router.ErrNotFound, name, fmt.Sprintf("%q", names))
+	}
+	return instances, nil
 }
 
 func (a api) one(query url.Values) (*router.Pipeline, error) {
@@ -119,6 +128,9 @@ func (a api) one(query url.Values) (*router.Pipeline, error) {
 	chosen, err := a.chosen(query)
 	if err != nil {
 		return nil, err
+	}
+	if len(chosen) > 1 {
+		return nil, fmt.Errorf("%w: name one of the block's routes, such as %q", errBadRequest, chosen[0].Name())
 	}
 	return chosen[0], nil
 }

@@ -26,8 +26,8 @@ type App struct {
 
 // Load reads and checks a config, and starts each of its filters. It touches no
 // broker. If the config is wrong, the error is [config.Problems].
-func Load(ctx context.Context, path string, logger *slog.Logger) (*App, error) {
-	loaded, err := config.Load(path)
+func Load(ctx context.Context, path string, logger *slog.Logger, variables ...string) (*App, error) {
+	loaded, err := config.Load(path, variables...)
 	problems, isProblems := errors.AsType[config.Problems](err)
 	if err != nil && !isProblems {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/url"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/bridge/dial"
@@ -28,7 +29,7 @@ func (s *brokerSet) start(loaded *config.Config, logger *slog.Logger) error {
 	return nil
 }
 
-func (s *brokerSet) add(broker *config.Broker, maxMessageSize int, logger *slog.Logger) (err error) {
+func (s *brokerSet) add(broker *config.Broker, maxMessageSize int, logger *slog.Logger) error {
 	endpoint := Endpoint(broker)
 	if broker.Listen {
 		server, err := embedded.Start(embedded.Options{
@@ -42,15 +43,28 @@ func (s *brokerSet) add(broker *config.Broker, maxMessageSize int, logger *slog.
 		endpoint.URL = server.URL()
 		logger.Info("serving NATS", "url", endpoint.URL, "dir", broker.Dir)
 	}
-	s.bridges[broker.Name], err = dial.Broker(endpoint)
-	return err
+	var bridges []bridge.Broker
+	for _, endpoint.URL = range append([]*url.URL{endpoint.URL}, broker.Fallbacks...) {
+		next, err := dial.Broker(endpoint)
+		if err != nil {
+			return err
+		}
+		bridges = append(bridges, next)
+	}
+	if s.bridges[broker.Name] = bridges[0]; len(bridges) > 1 {
+		s.bridges[broker.Name] = bridge.Failover(bridges...)
+	}
+	return nil
 }
 
 // Endpoint is how a bridge reaches a broker of the config.
 func Endpoint(broker *config.Broker) bridge.Endpoint {
 	endpoint := bridge.Endpoint{
 		URL: broker.URL, Username: broker.Username, Password: bridge.Secret(broker.Password),
-		Timeout: broker.Timeout, DuplicateWindow: broker.DuplicateWindow, Create: broker.Create,
+		Timeout: broker.Timeout, DuplicateWindow: broker.DuplicateWindow, Create: broker.Create, Credentials: broker.Credentials,
+	}
+	if broker.TLS != nil {
+		endpoint.TLS = broker.TLS.Load
 	}
 	for _, stream := range broker.Streams {
 		endpoint.Streams = append(endpoint.Streams, bridge.Stream(stream))

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/hashicorp/hcl/v2"
+
 	"github.com/wasmrouter/wasmrouter/config"
 	"github.com/wasmrouter/wasmrouter/filters"
 	"github.com/wasmrouter/wasmrouter/internal/userdir"
@@ -15,11 +17,24 @@ import (
 // filterSet has the running filter of each filter block.
 type filterSet struct {
 	host   *wasm.Host
-	loaded map[*config.Filter]*wasm.Filter
+	loaded map[filterKey]*wasm.Filter
+}
+
+// filterKey is the same for the instances of one block that can share a running filter.
+type filterKey struct {
+	at                    hcl.Range
+	builtin, path, config string
+	limits                wasm.Limits
+}
+
+func keyOf(block *config.Filter) filterKey {
+	return filterKey{at: block.Range, builtin: block.Builtin, config: string(block.Config), path: block.Path, limits: wasm.Limits{
+		Timeout: block.Timeout, StartTimeout: block.StartTimeout, Memory: block.MaxMemory, Output: block.MaxOutput, Parts: block.MaxParts,
+	}}
 }
 
 func newFilterSet(ctx context.Context, logger *slog.Logger) *filterSet {
-	return &filterSet{host: NewFilterHost(ctx, logger), loaded: map[*config.Filter]*wasm.Filter{}}
+	return &filterSet{host: NewFilterHost(ctx, logger), loaded: map[filterKey]*wasm.Filter{}}
 }
 
 // NewFilterHost is a filter host that keeps compiled modules in the user's cache folder, if there is one.
@@ -44,7 +59,10 @@ func (s *filterSet) load(ctx context.Context, loaded *config.Config) (problems c
 }
 
 func (s *filterSet) loadOne(ctx context.Context, block *config.Filter) (summary, suggestion string) {
-	module := block.Module
+	key, module := keyOf(block), block.Module
+	if block.Module = nil; s.loaded[key] != nil { // only the compiled form is needed from here on
+		return "", ""
+	}
 	if block.Builtin != "" {
 		var found bool
 		if module, found = filters.Builtin(block.Builtin); !found {
@@ -54,24 +72,18 @@ func (s *filterSet) loadOne(ctx context.Context, block *config.Filter) (summary,
 	if module == nil {
 		return "", "" // the config has said why
 	}
-	filter, err := s.host.Load(ctx, wasm.Spec{
-		Name: block.Name, Module: module, Config: block.Config,
-		Limits: wasm.Limits{
-			Timeout: block.Timeout, StartTimeout: block.StartTimeout,
-			Memory: block.MaxMemory, Output: block.MaxOutput, Parts: block.MaxParts,
-		},
-	})
+	filter, err := s.host.Load(ctx, wasm.Spec{Name: block.Name, Module: module, Config: block.Config, Limits: key.limits})
 	if err != nil {
 		return fmt.Sprintf("The filter %q does not start", block.Name), err.Error()
 	}
-	s.loaded[block], block.Module = filter, nil
+	s.loaded[key] = filter
 	return "", ""
 }
 
 func (s *filterSet) of(blocks []*config.Filter) []router.Filter {
 	var chain []router.Filter
 	for _, block := range blocks {
-		chain = append(chain, s.loaded[block])
+		chain = append(chain, s.loaded[keyOf(block)])
 	}
 	return chain
 }

@@ -13,6 +13,10 @@ var orders = map[config.Order]router.Order{
 	config.OrderUnit: router.OrderByUnit, config.OrderTotal: router.OrderTotal, config.OrderNone: router.OrderNone,
 }
 
+var replies = map[config.Replies]router.Replies{
+	config.TemporaryReplies: router.RelayTemporaryReplies, config.AllReplies: router.RelayAllReplies, config.NoReplies: router.RelayNoReplies,
+}
+
 var guarantees = map[config.Guarantee]router.Guarantee{
 	config.AtLeastOnce: router.AtLeastOnce, config.AtMostOnce: router.AtMostOnce, config.ExactlyOnce: router.ExactlyOnce,
 }
@@ -28,11 +32,12 @@ func (a *App) route(block *config.Route) router.Route {
 	route := router.Route{
 		Name: block.Name,
 		From: router.Origin{
-			Place: a.place(block.From.Place), Reader: a.reader(block),
+			Place: a.source(block.From.Place), Reader: a.reader(block), Subscription: block.From.Subscription, Shared: block.From.Shared,
 			Window: block.From.Window, AllowEmptyBody: block.From.AllowEmptyBody,
 		},
 		DropUnless: block.DropUnless, Filters: a.filters.of(block.Filters),
 		Order: orders[block.Order], OrderBy: block.OrderBy,
+		Replies: replies[block.Replies], ReplyTimeout: block.ReplyTimeout,
 		Tries: block.Tries, HeldRetry: block.HeldRetry,
 		DrainTimeout: a.config.DrainTimeout, MaxMessageSize: block.MaxMessageSize,
 	}
@@ -46,18 +51,10 @@ func (a *App) route(block *config.Route) router.Route {
 		}
 	}
 	for _, to := range block.To {
-		destination := router.Destination{
-			Place: a.place(to.Place), Name: to.Name, Decompress: to.Decompress, Tries: to.Tries,
-			When: to.When, Otherwise: to.Otherwise, Filters: a.filters.of(to.Filters),
-			AtLeastOnce: to.Guarantee == config.AtLeastOnce, MaxReliability: level(to.MaxReliability),
-		}
-		if to.Compress != nil {
-			destination.Compress = router.Compression(*to.Compress)
-		}
-		route.To = append(route.To, destination)
+		route.To = append(route.To, a.destination(to))
 	}
 	if block.DeadLetter != nil {
-		route.DeadLetter = new(a.place(*block.DeadLetter))
+		route.DeadLetter = new(a.sink(*block.DeadLetter))
 	}
 	return route
 }
@@ -73,15 +70,16 @@ func (a *App) Preview(route *config.Route) func(*message.Message) []router.Outco
 	}
 }
 
-func (a *App) place(place config.Place) router.Place {
-	return router.Place{Broker: a.Broker(place.Broker.Name), Address: place.Address, Timeout: place.Broker.Timeout}
-}
-
 func (a *App) reader(block *config.Route) bridge.Reader {
 	host, _ := os.Hostname() // without one, the path alone tells owners apart
 	reader := bridge.Reader{Name: block.From.Consumer, Route: block.Name, Owner: host + ":" + a.config.Path}
+	if a.config.Site != "" && block.From.Address.Kind == message.Topic && !block.From.Shared {
+		reader.Route = a.config.Site + "-" + reader.Route
+	}
 	for _, to := range block.To {
-		reader.Destinations = append(reader.Destinations, to.Identity())
+		for _, place := range to.Each() {
+			reader.Destinations = append(reader.Destinations, place.Identity())
+		}
 	}
 	return reader
 }

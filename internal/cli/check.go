@@ -4,8 +4,6 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-
-	"github.com/wasmrouter/wasmrouter/internal/app"
 )
 
 func checkCommand() *cobra.Command {
@@ -14,7 +12,7 @@ func checkCommand() *cobra.Command {
 		Short: "Check a config and start its filters, without connecting to any broker",
 		Args:  arguments(1, 1),
 		RunE: func(command *cobra.Command, args []string) error {
-			router, err := app.Load(command.Context(), args[0], warningLogger(command))
+			router, err := load(command, args[0], warningLogger(command))
 			if err != nil {
 				return err
 			}

@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/wasmrouter/wasmrouter/internal/app"
 )
 
 // Main runs the command that os.Args name, and returns the exit code.
@@ -43,7 +45,7 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(demoCommand(), initCommand(), checkCommand(), runCommand(), selectCommand(), testCommand(),
+	root.AddCommand(demoCommand(), initCommand(), withVariables(checkCommand()), withVariables(runCommand()), selectCommand(), withVariables(testCommand()),
 		statusCommand(), pauseCommand(), resumeCommand(), heldCommand(), replayCommand(), storeCommand())
 	return root
 }
@@ -63,6 +65,21 @@ func arguments(least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// withVariables gives a command that loads a config the flag --var.
+func withVariables(command *cobra.Command) *cobra.Command {
+	command.Flags().StringArray("var", nil, "set a variable of the config: `NAME=VALUE`")
+	return command
+}
+
+// load loads the config at path, with the command's variables.
+func load(command *cobra.Command, path string, logger *slog.Logger) (*app.App, error) {
+	variables, err := command.Flags().GetStringArray("var")
+	if err != nil {
+		return nil, err
+	}
+	return app.Load(command.Context(), path, logger, variables...)
 }
 
 // warningLogger is for commands whose own output says what went well.

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wasmrouter/wasmrouter/internal/admin"
-	"github.com/wasmrouter/wasmrouter/internal/app"
 )
 
 func runCommand() *cobra.Command {
@@ -26,7 +25,7 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return run(command.Context(), args[0], logger)
+			return run(command, args[0], logger)
 		},
 	}
 	command.Flags().TextVar(&logging.level, "log-level", slog.LevelInfo, "debug, info, warn or error")
@@ -34,8 +33,9 @@ func runCommand() *cobra.Command {
 	return command
 }
 
-func run(ctx context.Context, path string, logger *slog.Logger) (err error) {
-	router, err := app.Load(ctx, path, logger)
+func run(command *cobra.Command, path string, logger *slog.Logger) (err error) {
+	ctx := command.Context()
+	router, err := load(command, path, logger)
 	if err != nil {
 		return err
 	}

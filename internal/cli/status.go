@@ -51,8 +51,8 @@ func printStatus(out io.Writer, status admin.Status) error {
 			trouble(store.Full != "", "taking nothing: "+store.Full)
 		}
 		for _, to := range route.Destinations {
-			line("  to %s: %s; %d sent, %d pending%s%s%s%s", forTerminal(to.Name), connectionText(to.Sink), to.Sent, to.Pending,
-				counted(to.DeadLettered, "dead-lettered"), counted(to.Expired, "expired"), counted(to.Abandoned, "abandoned"), counted(to.Skipped, "skipped"))
+			line("  to %s: %s; %d sent, %d pending%s%s%s%s%s", forTerminal(to.Name), connectionText(to.Sink), to.Sent, to.Pending,
+				counted(to.DeadLettered, "dead-lettered"), counted(to.Expired, "expired"), counted(to.Looped, "stopped as loops"), counted(to.Abandoned, "abandoned"), counted(to.Skipped, "skipped"))
 			trouble(to.Paused, "paused by an operator")
 			trouble(!to.Sink.Connected, to.Sink.Reason)
 			trouble(to.WaitReason != "", "waiting: "+to.WaitReason)

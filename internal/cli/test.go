@@ -24,7 +24,7 @@ func testCommand() *cobra.Command {
 	showing := command.Flags().Bool("show", false, "print what becomes of the messages on stdin, one JSON object a line")
 	route := command.Flags().String("route", "", "only the route of this `NAME`")
 	command.RunE = func(command *cobra.Command, args []string) error {
-		router, err := app.Load(command.Context(), args[0], warningLogger(command))
+		router, err := load(command, args[0], warningLogger(command))
 		if err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -22,7 +23,7 @@ import (
 )
 
 // patience bounds every wait. It is long because only a failure uses it up.
-const patience = 3 * time.Minute
+var patience = flag.Duration("patience", 3*time.Minute, "how long a test waits for anything")
 
 // routerVariable makes the test binary be the router, so that the race detector watches it too.
 const routerVariable = "E2E_BE_ROUTER"
@@ -112,10 +113,15 @@ func (r *routerProcess) operate(args ...string) string {
 // awaitStatus waits until the first route is in some state.
 func (r *routerProcess) awaitStatus(what string, holds func(router.RouteStatus) bool) {
 	r.t.Helper()
+	r.awaitRoutes(what, func(routes []router.RouteStatus) bool { return holds(routes[0]) })
+}
+
+func (r *routerProcess) awaitRoutes(what string, holds func([]router.RouteStatus) bool) {
+	r.t.Helper()
 	eventually(r.t, what, func() bool {
 		var status admin.Status
 		must(r.t, json.Unmarshal([]byte(r.operate("status", "--json")), &status))
-		return holds(status.Routes[0])
+		return holds(status.Routes)
 	})
 }
 
@@ -166,7 +172,7 @@ func (r *routerProcess) stop() {
 	case err := <-r.exited:
 		r.command = nil
 		must(r.t, err)
-	case <-time.After(patience):
+	case <-time.After(*patience):
 		r.t.Fatal("the router did not stop")
 	}
 }
@@ -178,7 +184,7 @@ func (r *routerProcess) awaitLog(text string) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(*patience); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
 	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
+	"github.com/wasmrouter/wasmrouter/router"
 )
 
 // traffic is numbered messages, dealt out to units in turn.
@@ -86,8 +88,9 @@ func bridgeTo(t *testing.T, queue *testbroker.Queue) bridge.Broker {
 	return broker
 }
 
+// patient also serves a test's cleanup, by which time its own context has ended.
 func patient(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), *patience)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -106,17 +109,19 @@ type audit struct {
 }
 
 // watch consumes until the audit ends, through restarts of the broker.
-func (tr traffic) watch(t *testing.T, queue *testbroker.Queue) *audit {
+func (tr traffic) watch(t *testing.T, queues ...*testbroker.Queue) *audit {
 	a := &audit{t: t, traffic: tr, seen: make([]bool, tr.count)}
-	broker := bridgeTo(t, queue)
 	ctx, cancel := context.WithCancel(t.Context())
 	var consumer sync.WaitGroup
-	consumer.Go(func() {
-		for ctx.Err() == nil {
-			_ = transfer.Drain(ctx, broker, queue.Address(), a.record) // a loss shows in the counts
-			time.Sleep(20 * time.Millisecond)
-		}
-	})
+	for _, queue := range queues {
+		broker := bridgeTo(t, queue)
+		consumer.Go(func() {
+			for ctx.Err() == nil {
+				_ = transfer.Drain(ctx, broker, queue.Address(), a.record) // a loss shows in the counts
+				time.Sleep(20 * time.Millisecond)
+			}
+		})
+	}
 	a.stop = func() { cancel(); consumer.Wait() }
 	t.Cleanup(a.stop)
 	return a
@@ -141,6 +146,7 @@ func (a *audit) record(m *message.Message) bool {
 	}
 	a.seen[n] = true
 	a.arrived++
+	m.Properties.Delete(router.TrailProperty)
 	if differences := bridgetest.Differences(a.traffic.nth(n), m); len(differences) > 0 {
 		a.mistakes = append(a.mistakes, fmt.Sprintf("%d changed: %q", n, differences))
 	}
@@ -151,6 +157,12 @@ func (a *audit) hasSeenStranger(id string) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return slices.Contains(a.mistakes, fmt.Sprintf(strangerText, id))
+}
+
+func (a *audit) forgetStrangers() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.mistakes = slices.DeleteFunc(a.mistakes, func(mistake string) bool { return strings.HasPrefix(mistake, "a stranger") })
 }
 
 func (a *audit) count() int {
