@@ -95,3 +95,13 @@ func (o Options) WithDefaultUserID(user string) Options {
 		}
 	})
 }
+
+// WithUnit sets JMSXGroupID, which names the unit whose order routers keep.
+func (o Options) WithUnit(unit string) Options {
+	return o.with(func(m *message.Message, _ time.Time) { m.GroupID = unit })
+}
+
+// WithContentType sets the media type of the body.
+func (o Options) WithContentType(mediaType string) Options {
+	return o.with(func(m *message.Message, _ time.Time) { m.ContentType = mediaType })
+}

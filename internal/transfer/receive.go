@@ -18,33 +18,48 @@ func SourceSpec(address message.Address) bridge.SourceSpec {
 	}
 }
 
-// Drain acknowledges each message and gives it to take, until take returns
-// false. It fails if ctx ends first.
-func Drain(ctx context.Context, broker bridge.Broker, address message.Address, take func(*message.Message) (more bool)) (err error) {
-	source, err := broker.OpenSource(ctx, SourceSpec(address))
+// Consume reads a source in batches, which next waits for by calling receive. It
+// acknowledges the tags that next returns, until there is no more or an error.
+// ctx bounds the opening only.
+func Consume(ctx context.Context, broker bridge.Broker, spec bridge.SourceSpec, next func(receive Receiver) (taken []bridge.Tag, more bool, err error)) (err error) {
+	source, err := broker.OpenSource(ctx, spec)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, closeSource(source)) }()
 
-	batch, tags := make([]bridge.Delivery, 0, batchSize), make([]bridge.Tag, 0, batchSize)
-	for more := true; more; {
-		if batch, err = source.Receive(ctx, batch[:0]); err != nil {
-			return err
-		}
-		tags = tags[:0]
-		for i := 0; more && i < len(batch); i++ {
-			if batch[i].Unreadable != nil {
-				return batch[i].Unreadable
-			}
-			tags = append(tags, batch[i].Tag)
-			more = take(batch[i].Message)
-		}
-		if err := source.Ack(tags); err != nil {
-			return err
+	batch := make([]bridge.Delivery, 0, batchSize)
+	receive := func(ctx context.Context) ([]bridge.Delivery, error) { return source.Receive(ctx, batch) }
+	for more := true; more && err == nil; {
+		var taken []bridge.Tag
+		if taken, more, err = next(receive); len(taken) > 0 {
+			err = errors.Join(err, source.Ack(taken))
 		}
 	}
-	return nil
+	return err
+}
+
+// Receiver waits for deliveries, which are valid until its next call.
+type Receiver func(context.Context) ([]bridge.Delivery, error)
+
+// Drain acknowledges each message and gives it to take, until take returns
+// false. It fails if ctx ends first.
+func Drain(ctx context.Context, broker bridge.Broker, address message.Address, take func(*message.Message) (more bool)) error {
+	return Consume(ctx, broker, SourceSpec(address), func(receive Receiver) (taken []bridge.Tag, more bool, err error) {
+		batch, err := receive(ctx)
+		if err != nil {
+			return nil, false, err
+		}
+		for _, delivery := range batch {
+			if delivery.Unreadable != nil {
+				return nil, false, delivery.Unreadable
+			}
+			if taken = append(taken, delivery.Tag); !take(delivery.Message) {
+				return taken, false, nil
+			}
+		}
+		return taken, true, nil
+	})
 }
 
 // Take drains the next count messages, at least one. With an error it returns those it got.

@@ -3,8 +3,8 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
@@ -53,42 +53,25 @@ func (r *Recorder) Next(ctx context.Context) (bridge.Result, error) {
 	}
 }
 
-// Fill sends nth(0) to nth(count-1) in order, pipelined. It fails unless the
-// broker accepts every one.
+// Fill sends nth(0) to nth(count-1) as they are, in order, pipelined. It fails
+// unless the broker accepts every one.
 func Fill(ctx context.Context, broker bridge.Broker, address message.Address, count int, nth func(int) *message.Message) error {
-	recorder := NewRecorder(window)
-	sink, err := broker.OpenSink(ctx, bridge.SinkSpec{Address: address}, recorder)
+	producer, err := bridge.OpenProducer(ctx, broker, address)
 	if err != nil {
 		return err
 	}
-	defer sink.Close()
-
-	batch := make([]bridge.Envelope, 0, batchLimit(sink))
-	for sent, accepted := 0, 0; accepted < count; {
-		if sent < count && sent-accepted+cap(batch) <= window {
-			for batch = batch[:0]; sent < count && len(batch) < cap(batch); sent++ {
-				batch = append(batch, bridge.Envelope{Ref: uint64(sent), Message: nth(sent)})
-			}
-			if err := sink.Send(ctx, batch); err != nil {
-				return err
-			}
-			continue
+	producer = producer.WithoutID().WithoutTimestamp()
+	accepted := 0
+	done := func(err error) {
+		if err == nil {
+			accepted++
 		}
-		result, err := recorder.Next(ctx)
-		if err != nil {
-			return fmt.Errorf("after %d of %d were accepted: %w", accepted, count, err)
-		}
-		if result.Outcome != bridge.Accepted {
-			return errors.Join(fmt.Errorf("message %d: %v", result.Ref, result.Outcome), result.Reason)
-		}
-		accepted++
+	}
+	for n := 0; n < count && err == nil; n++ {
+		err = producer.SendAsync(ctx, nth(n), done)
+	}
+	if err = cmp.Or(producer.Close(ctx), err); err != nil {
+		return fmt.Errorf("%d of %d were accepted: %w", accepted, count, err)
 	}
 	return nil
-}
-
-func batchLimit(sink bridge.Sink) int {
-	if ordered := sink.Traits().OrderedBatch; ordered > 0 {
-		return min(ordered, batchSize)
-	}
-	return batchSize
 }
