@@ -15,6 +15,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 
 	"github.com/wasmrouter/wasmrouter/wasm"
@@ -30,9 +32,11 @@ var (
 // Names lists the built-in filters, in order.
 func Names() []string {
 	entries, _ := examples.ReadDir("examples") // it is embedded, so it is there
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
+	var names []string
+	for _, entry := range entries {
+		if entry.Name() != "internal" {
+			names = append(names, entry.Name())
+		}
 	}
 	return names
 }
@@ -57,6 +61,18 @@ func WriteSource(name, dir string) error {
 	if !slices.Contains(Names(), name) {
 		return fmt.Errorf("there is no built-in filter %q", name)
 	}
+	if err := writePackage(name, dir, dir, map[string]bool{}); err != nil {
+		return err
+	}
+	return wasm.WriteGoModule(dir)
+}
+
+// sharedImport matches the import of a package that the examples share.
+var sharedImport = regexp.MustCompile(`"github\.com/wasmrouter/wasmrouter/filters/examples/(internal/\w+)"`)
+
+// writePackage writes a folder of the examples into dir. The shared packages
+// that it imports become packages of the module at root, which is named "filter".
+func writePackage(name, dir, root string, written map[string]bool) error {
 	source, err := fs.Sub(examples, "examples/"+name)
 	if err != nil {
 		return err
@@ -64,5 +80,22 @@ func WriteSource(name, dir string) error {
 	if err := os.CopyFS(dir, source); err != nil {
 		return err
 	}
-	return wasm.WriteGoModule(dir)
+	return fs.WalkDir(source, ".", func(file string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := fs.ReadFile(source, file)
+		if err != nil {
+			return err
+		}
+		for _, match := range sharedImport.FindAllSubmatch(content, -1) {
+			if shared := string(match[1]); !written[shared] {
+				written[shared] = true
+				if err := writePackage(shared, filepath.Join(root, shared), root, written); err != nil {
+					return err
+				}
+			}
+		}
+		return os.WriteFile(filepath.Join(dir, file), sharedImport.ReplaceAll(content, []byte(`"filter/$1"`)), 0o666)
+	})
 }

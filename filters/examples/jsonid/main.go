@@ -6,9 +6,7 @@
 package main
 
 import (
-	"errors"
-	"fmt"
-
+	"github.com/wasmrouter/wasmrouter/filters/examples/internal/body"
 	"github.com/wasmrouter/wasmrouter/wasm/sdk"
 )
 
@@ -20,23 +18,11 @@ func init() { sdk.RegisterWithConfig(start) }
 func main() {}
 
 func start(c config) (sdk.Filter, error) {
-	if c.Path == "" {
-		return nil, errors.New(`config needs a "path", such as "order.id"`)
-	}
-	if err := sdk.CheckReadPath(c.Path); err != nil {
-		return nil, err
-	}
 	return func(m *sdk.Message) error {
-		id, err := m.JSON(c.Path)
-		switch {
-		case err != nil:
-			return err
-		case !id.Exists():
-			return fmt.Errorf("the body has nothing at %q", c.Path)
-		case id == `""` || !id.IsString() && !id.IsNumber():
-			return fmt.Errorf("the value at %q is not a number or a non-empty string", c.Path)
+		id, err := body.Key(m, c.Path)
+		if err == nil {
+			m.SetID(id)
 		}
-		m.SetID(id.Text())
-		return nil
-	}, nil
+		return err
+	}, body.CheckPath(c.Path, "order.id")
 }

@@ -13,8 +13,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/wasmrouter/wasmrouter/filters/examples/internal/body"
 	"github.com/wasmrouter/wasmrouter/wasm/sdk"
 )
 
@@ -29,10 +31,7 @@ func init() { sdk.RegisterWithConfig(start) }
 func main() {}
 
 func start(c config) (sdk.Filter, error) {
-	if c.Path == "" {
-		return nil, errors.New(`config needs a "path", such as "order.region"`)
-	}
-	if err := sdk.CheckReadPath(c.Path); err != nil {
+	if err := body.CheckPath(c.Path, "order.region"); err != nil {
 		return nil, err
 	}
 	keep, err := c.condition()
@@ -40,12 +39,29 @@ func start(c config) (sdk.Filter, error) {
 		return nil, err
 	}
 	return func(m *sdk.Message) error {
-		value, err := m.JSON(c.Path)
-		if err == nil && !keep(value) {
-			m.Drop()
+		value, err := body.JSON(m, c.Path)
+		if err != nil || keep(value) {
+			return err
 		}
-		return err
+		if err := checkUnderstood(m, value); err != nil {
+			return err
+		}
+		m.Drop()
+		return nil
 	}, nil
+}
+
+// checkUnderstood guards a drop, which cannot be undone. A path is read only as
+// far as its value, which in JSON lines would let one line decide for all.
+func checkUnderstood(m *sdk.Message, value sdk.JSON) error {
+	if err := body.CheckPlain(m); err != nil || !value.Exists() { // finding nothing checked it all
+		return err
+	}
+	if _, err := body.Text(value); err != nil {
+		return err
+	}
+	_, err := body.JSON(m, "")
+	return err
 }
 
 func (c config) condition() (func(sdk.JSON) bool, error) {
@@ -79,18 +95,35 @@ func oneOf(choices ...json.RawMessage) (func(sdk.JSON) bool, error) {
 // equal looks past spelling: 1.0 is 1, and "\u0041" is "A".
 func equal(a, b sdk.JSON) bool {
 	switch {
+	case a == b:
+		return true
 	case a.IsString() && b.IsString():
 		return a.Text() == b.Text()
-	case isInteger(a) && isInteger(b): // as floats, long IDs that differ could be equal
-		return a == b
 	case a.IsNumber() && b.IsNumber():
-		x, xFits := a.Float()
-		y, yFits := b.Float()
-		return xFits && yFits && x == y
+		return decimalOf(a) == decimalOf(b)
 	}
-	return a == b
+	return false
 }
 
-func isInteger(value sdk.JSON) bool {
-	return value.IsNumber() && !strings.ContainsAny(string(value), ".eE")
+// decimal is a number in one exact spelling. As floats, long IDs that differ could be equal.
+type decimal struct {
+	negative bool
+	digits   string // with no zero at either end
+	exponent int64
+}
+
+func decimalOf(number sdk.JSON) decimal {
+	text, negative := strings.CutPrefix(strings.ToLower(string(number)), "-")
+	text, power, _ := strings.Cut(text, "e")
+	whole, fraction, _ := strings.Cut(text, ".")
+	padded := strings.TrimLeft(whole+fraction, "0")
+	digits := strings.TrimRight(padded, "0")
+	if digits == "" {
+		return decimal{}
+	}
+	var exponent int64
+	if power != "" {
+		exponent, _ = strconv.ParseInt(power, 10, 62) // one out of range is still far from any in a config
+	}
+	return decimal{negative, digits, exponent + int64(len(padded)-len(digits)-len(fraction))}
 }

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/wasmrouter/wasmrouter/filters/examples/internal/body"
 	"github.com/wasmrouter/wasmrouter/wasm/sdk"
 )
 
@@ -44,16 +45,23 @@ func start(c config) (sdk.Filter, error) {
 	if c.Remove {
 		hide = (*sdk.Message).DeleteJSON
 	}
-	return func(m *sdk.Message) error {
-		// These bodies read as JSON, but with type tags that the paths would miss.
-		if kind := m.Kind(); kind == sdk.KindMap || kind == sdk.KindStream || kind == sdk.KindValue {
-			return errors.New("the body is a JMS map or stream or an AMQP value, not JSON")
-		}
+	hideAll := func(m *sdk.Message) error {
 		for _, path := range c.Paths {
 			if err := hide(m, path); err != nil {
 				return err
 			}
 		}
 		return nil
+	}
+	return func(m *sdk.Message) error {
+		if err := body.CheckPlain(m); err != nil {
+			return err
+		}
+		err := hideAll(m)
+		if err != nil && body.CutMark(m) { // only now, since looking copies the body
+			err = hideAll(m)
+			m.SetBody(append([]byte(body.ByteOrderMark), m.Body()...))
+		}
+		return err
 	}, nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"testing"
 
+	"github.com/wasmrouter/wasmrouter/filters/examples/internal/try"
 	"github.com/wasmrouter/wasmrouter/wasm/sdk"
 )
 
@@ -27,4 +28,12 @@ func TestRedact(t *testing.T) {
 			t.Error("a body that is not JSON passed unread")
 		}
 	}
+}
+
+func TestOtherBytesStay(t *testing.T) {
+	try.Bodies(t, `{"paths": ["a", "b"], "with": 0}`, try.Body, map[string]string{
+		"\uFEFF" + `{"a": 1, "b": 2}`:                  "\uFEFF" + `{"a": 0, "b": 0}`,
+		"\uFEFF" + `{"a": 1`:                           "error: not valid JSON",
+		`{"\u0061": 1, "n": 9007199254740993, "a": 2}`: `{"\u0061": 0, "n": 9007199254740993, "a": 0}`,
+	})
 }
