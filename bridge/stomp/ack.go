@@ -11,7 +11,9 @@ import (
 	"github.com/wasmrouter/wasmrouter/bridge"
 )
 
-func (s *source) Ack(tags []bridge.Tag) error {
+func (s *source) Ack(tags []bridge.Tag) error { return s.ack(tags) }
+
+func (s *source) ack(tags []bridge.Tag, headers ...string) error {
 	if err := s.conn.broken(); err != nil {
 		return err
 	}
@@ -20,7 +22,7 @@ func (s *source) Ack(tags []bridge.Tag) error {
 	defer s.conn.flush()
 	defer signal(s.acked)
 	defer signal(s.arrived)
-	ack := frame.New(frame.ACK, frame.Id, "")
+	ack := frame.New(frame.ACK, append(headers, frame.Id, "")...)
 	for _, tag := range tags {
 		id, found := s.window.Release(tag)
 		if !found {
@@ -57,12 +59,17 @@ func (s *source) setFlushing(flushing bool) {
 func (s *source) followAcks(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout+quorumDelay)
 	defer cancel()
-	err := s.conn.call(ctx, frame.New(frame.BEGIN, frame.Transaction, "flush"), frame.New(frame.ABORT, frame.Transaction, "flush"))
+	err := s.conn.call(ctx, barrier()...)
 	if err != nil || !s.mayBeQuorum() {
 		return err
 	}
 	// RabbitMQ holds acks back while the queue is busy, and drops them on closing.
 	return s.outwaitQuorumQueue(ctx)
+}
+
+// barrier does nothing, and its receipt shows that the broker has read all before it.
+func barrier() []*frame.Frame {
+	return []*frame.Frame{frame.New(frame.BEGIN, frame.Transaction, "flush"), frame.New(frame.ABORT, frame.Transaction, "flush")}
 }
 
 // quorumDelay is how long a quorum queue gets for what STOMP has no way to wait for.
@@ -75,7 +82,7 @@ func (s *source) outwaitQuorumQueue(ctx context.Context) error {
 }
 
 func (s *source) mayBeQuorum() bool {
-	return s.conn.dialect == rabbitMQ && strings.HasPrefix(s.destination, "/amq/queue/")
+	return s.conn.dialect == rabbitMQ && strings.HasPrefix(s.destination, existingQueuePrefix) && s.spec.Subscription == ""
 }
 
 func (s *source) Close(ctx context.Context) error {

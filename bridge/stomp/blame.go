@@ -48,7 +48,7 @@ func (s *sink) sendAlone(ctx context.Context, out outbound, following []bridge.E
 // connection it sends an empty message and then this one, each in a transaction
 // that it aborts, so that no queue has a say.
 func (s *sink) hangsUpOn(ctx context.Context, out outbound) bool {
-	trial, err := connect(ctx, s.broker.endpoint, connectOptions{})
+	trial, err := s.broker.dial(ctx)
 	if err != nil {
 		return false
 	}

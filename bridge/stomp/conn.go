@@ -10,6 +10,7 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-stomp/stomp/v3/frame"
@@ -36,6 +37,16 @@ type conn struct {
 	promised, silenceLimit time.Duration
 	// roundTrip is how long the greeting took.
 	roundTrip time.Duration
+	session   string
+
+	// These are for whichever attachment has the connection.
+	brokerID  *string
+	mentioned map[string]bool
+	// begun is a transaction that has been begun and is still empty.
+	begun string
+	// idle says that it is in the pool, and lostIdle, once done is closed, that it ended there.
+	idle     atomic.Bool
+	lostIdle bool
 
 	mu       sync.Mutex
 	outgoing *bytes.Buffer
@@ -69,9 +80,10 @@ func (c *conn) start() {
 	c.outgoing, c.calls = new(bytes.Buffer), map[string]chan struct{}{}
 	c.encoder = frame.NewWriter(c.outgoing)
 	c.wake, c.written, c.done = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
-	c.unwritable = make(chan struct{})
+	c.unwritable, c.mentioned = make(chan struct{}), map[string]bool{}
 	c.workers.Go(func() {
 		c.err = c.readFrames()
+		c.lostIdle = c.idle.Load() && !errors.Is(c.err, net.ErrClosed)
 		c.socket.Close()
 		close(c.done)
 	})
@@ -88,6 +100,13 @@ func (c *conn) close() {
 func (c *conn) disconnect(ctx context.Context) error {
 	defer c.close()
 	return c.call(ctx, frame.New(frame.DISCONNECT))
+}
+
+// leave closes, with a goodbye if that is quick, so that the broker has freed the connection's lock.
+func (c *conn) leave(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second+c.roundTrip)
+	defer cancel()
+	_ = c.disconnect(ctx)
 }
 
 func (c *conn) setReceiver(receive receiver) {

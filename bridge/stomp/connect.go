@@ -78,7 +78,7 @@ func (c *conn) greet(endpoint bridge.Endpoint, clientID string) error {
 		return errors.New("the broker does not speak STOMP 1.2")
 	}
 	c.dialect, c.roundTrip = dialectOf(reply.header(frame.Server)), time.Since(started)
-	c.reader.rawNames = c.dialect == activeMQ
+	c.reader.rawNames, c.session = c.dialect == activeMQ, reply.header(frame.Session)
 
 	sends, expects, _ := strings.Cut(reply.header(frame.HeartBeat), ",")
 	c.promised = agreedInterval(offered, expects)

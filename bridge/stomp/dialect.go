@@ -130,11 +130,6 @@ func rabbitCarriesName(name string) bool {
 	return carriesName(name) && !isHeader
 }
 
-var addressPrefixes = [...]string{
-	message.Queue: "/queue/", message.Topic: "/topic/",
-	message.TemporaryQueue: "/remote-temp-queue/", message.TemporaryTopic: "/remote-temp-topic/",
-}
-
 func spellCommon(field wire.Field, text string) string {
 	switch field {
 	case wire.DeliveryMode:
@@ -164,10 +159,8 @@ func readCommon(field wire.Field, text string) string {
 			return wire.NonPersistent
 		}
 	case wire.ReplyTo:
-		for kind := message.Queue; kind <= message.TemporaryTopic; kind++ {
-			if name, found := strings.CutPrefix(text, addressPrefixes[kind]); found {
-				return message.Address{Kind: kind, Name: name}.String()
-			}
+		if address := parseAddress(text); address.Kind != message.Raw {
+			return address.String()
 		}
 	}
 	return text
@@ -206,7 +199,9 @@ func spellForRabbitMQ(field wire.Field, text string) string {
 		}
 		return text[:len(text)-3]
 	case wire.ReplyTo:
-		if name, raw := strings.CutPrefix(text, "/reply-queue/"); !raw || !isPlainName(name) {
+		if name, isBare := spellRabbitReplyTo(message.ParseAddress(text)); isBare {
+			text = name
+		} else {
 			text = spellCommon(field, text)
 		}
 	case wire.GroupID, wire.UserID:
@@ -224,6 +219,9 @@ func spellForRabbitMQ(field wire.Field, text string) string {
 const latestSeconds = 100_000_000_000
 
 func readRabbitMQ(field wire.Field, text string) string {
+	if field == wire.ReplyTo {
+		return readRabbitReplyTo(text).String()
+	}
 	if field == wire.Timestamp {
 		if seconds, err := strconv.ParseUint(text, 10, 64); err == nil && seconds < latestSeconds {
 			return text + "000"

@@ -25,6 +25,8 @@ const (
 	rabbitMaxTTL = 10 * 365 * 24 * time.Hour
 )
 
+var artemisRouting = map[message.AddressKind]string{message.Queue: "ANYCAST", message.Topic: "MULTICAST"}
+
 // frameSize is measured both ways, because some limits are on the body alone.
 type frameSize struct{ body, total int }
 
@@ -32,7 +34,7 @@ type frameSize struct{ body, total int }
 type encoder struct {
 	dialect     *dialect
 	destination string
-	isQueue     bool
+	kind        message.AddressKind
 
 	headers []wire.Header
 	flat    []string
@@ -115,8 +117,8 @@ func (e *encoder) addBrokerHeaders(m *message.Message) {
 			e.add(ttlHeader, strconv.FormatInt(life, 10))
 		}
 	case artemis:
-		if e.isQueue {
-			e.add("destination-type", "ANYCAST")
+		if routing := artemisRouting[e.kind]; routing != "" {
+			e.add("destination-type", routing)
 		}
 	}
 }

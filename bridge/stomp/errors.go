@@ -34,6 +34,11 @@ func newBrokerError(f *inbound, password bridge.Secret) *brokerError {
 
 func (e *brokerError) Error() string { return fmt.Sprintf("the broker said %.400q", e.text) }
 
+// Is makes an ERROR about a queue that is not there a [bridge.ErrMissing].
+func (e *brokerError) Is(target error) bool {
+	return target == bridge.ErrMissing && brokerSaid(e, "no queue", "does not exist", "deleted destination")
+}
+
 // brokerSaid reports whether err is an ERROR frame with any of the phrases, which are in lower case.
 func brokerSaid(err error, phrases ...string) bool {
 	said, isFrame := errors.AsType[*brokerError](err)
@@ -58,6 +63,6 @@ func blamesMessage(err error) bool {
 		"access_refused", "not_found", "inequivalent", "connection_forced", "internal_error", "resource_", " died", "processing error",
 		// ActiveMQ and Artemis
 		"securityexception", "not authorized", "permission", "resourceallocation", "ioexception", "sqlexception", "xaexception",
-		"stopped", "stopping", "shutdown", "shutting down", "does not exist", " full",
+		"stopped", "stopping", "shutdown", "shutting down", "does not exist", "deleted destination", " full",
 	)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/go-stomp/stomp/v3/frame"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/message"
 )
 
 // A broker keeps a dead consumer's unacknowledged messages until it notices the
@@ -18,13 +19,19 @@ import (
 // an exclusive queue on RabbitMQ. Where there is no lock to take, the reader
 // waits until the broker must have missed the old connection's heart-beats.
 
-// lockName is the same for every run of one reader on one queue.
+// lockName is the same for every run of one reader on one queue, and for all readers of a subscription.
 func lockName(spec bridge.SourceSpec) string {
+	if spec.Subscription != "" {
+		return "wasmrouter.lock." + subscriptionID(spec.Subscription)
+	}
 	return "wasmrouter.lock." + bridge.KeyOf(spec.Address.String(), cmp.Or(spec.Reader.Name, spec.Reader.Route)).String()
 }
 
 // attachFenced returns a connection on which no earlier reader's messages can be passed.
 func (b *broker) attachFenced(ctx context.Context, spec bridge.SourceSpec) (*conn, string, error) {
+	if spec.Shared || spec.Subscription == "" && (spec.Peek || spec.Address.Kind == message.Topic) {
+		return b.attach(ctx, spec.Address, receiving, connectOptions{maxBody: spec.MaxMessageSize})
+	}
 	// RabbitMQ frees a lock a moment after it has said goodbye to the holder.
 	for pause := 25 * time.Millisecond; ; pause *= 4 {
 		c, destination, err := b.tryFence(ctx, spec)
@@ -49,8 +56,7 @@ func (b *broker) tryFence(ctx context.Context, spec bridge.SourceSpec) (*conn, s
 	case activeMQ:
 		return c, destination, nil
 	case rabbitMQ:
-		err := c.call(ctx, frame.New(frame.SUBSCRIBE, frame.Id, "lock", frame.Destination, "/queue/"+lockName(spec),
-			"exclusive", "true", "auto-delete", "true", "durable", "false", "x-queue-type", "classic"))
+		err := lockOnRabbitMQ(ctx, c, lockName(spec))
 		if err == nil {
 			return c, destination, nil
 		}
@@ -69,16 +75,23 @@ func (b *broker) tryFence(ctx context.Context, spec bridge.SourceSpec) (*conn, s
 	return c, destination, nil
 }
 
+func lockOnRabbitMQ(ctx context.Context, c *conn, name string) error {
+	return c.call(ctx, frame.New(frame.SUBSCRIBE, append([]string{frame.Id, "lock", frame.Destination, "/queue/" + name}, exclusiveQueue...)...))
+}
+
 func explainLock(spec bridge.SourceSpec, err error) error {
+	what := spec.Address.String() + " for this route"
+	if spec.Subscription != "" {
+		what = fmt.Sprintf("subscription %q, which is in use", spec.Subscription)
+	}
 	if errors.Is(err, errClosedByBroker) {
 		// ActiveMQ at times closes before its ERROR is out.
-		return fmt.Errorf("%w; it may have refused the login, or another connection reads %s for this route", err, spec.Address)
+		return fmt.Errorf("%w; it may have refused the login, or another connection reads %s", err, what)
 	}
 	if !brokerSaid(err, "already connected", "resource_locked") {
 		return err
 	}
-	return fmt.Errorf("another connection reads %s for this route: a second router, or a lost connection that the broker has yet to notice: %w",
-		spec.Address, err)
+	return fmt.Errorf("another connection reads %s: a second router, or a lost connection that the broker has yet to notice: %w", what, err)
 }
 
 // outwait waits out the broker's patience with a connection that was lost at lostAt.

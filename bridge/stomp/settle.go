@@ -31,13 +31,17 @@ func (b *broker) openSettler(ctx context.Context, spec bridge.SinkSpec, reporter
 	if err != nil {
 		return nil, err
 	}
-	destination, err := c.dialect.destination(spec.Address)
+	destination, err := c.dialect.destination(spec.Address, sending)
 	if err = errors.Join(c.dialect.checkSettles(), err); err != nil {
 		c.close()
 		return nil, fmt.Errorf("%s: %w", spec.Address, err)
 	}
 
 	s := b.newSink(c, destination, spec, reporter)
+	if s.brokerID, err = b.identify(ctx, c, spec.Address); err != nil {
+		c.close()
+		return nil, err
+	}
 	s.markers = &markers{conn: c, queue: "/queue/" + name}
 	c.setReceiver(func(f *inbound) error {
 		if f.command == frame.MESSAGE {

@@ -24,7 +24,12 @@ import (
 type sink struct {
 	broker   *broker
 	address  message.Address
-	conn     *conn
+	brokerID string
+	// borrows says that conn is the pool's, and nil while the sink is idle.
+	borrows bool
+	conn    *conn
+	// last is the connection that the sink has had most recently.
+	last     *conn
 	lessons  *lessons
 	reporter bridge.Reporter
 	// markers, unless nil, get an entry in every transaction.
@@ -61,39 +66,17 @@ type outbound struct {
 	alone bool
 }
 
-func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter bridge.Reporter) (bridge.Sink, error) {
-	if !spec.Sender.IsZero() {
-		return b.openSettler(ctx, spec, reporter)
-	}
-	c, destination, err := b.attach(ctx, spec.Address, sending, connectOptions{})
-	if err != nil {
-		return nil, err
-	}
-	s := b.newSink(c, destination, spec, reporter)
-	c.setReceiver(s.confirm)
-	s.start(ctx)
-	return s, nil
-}
-
-func (b *broker) newSink(c *conn, destination string, spec bridge.SinkSpec, reporter bridge.Reporter) *sink {
-	return &sink{
-		broker: b, address: spec.Address, conn: c, lessons: b.lessonsFor(spec.Address), reporter: reporter,
-		batches: make(chan []bridge.Envelope, maxWaitingBatches), stopped: make(chan struct{}),
-		encoder:    encoder{dialect: c.dialect, destination: destination, isQueue: spec.Address.Kind == message.Queue},
-		declaredAt: time.Now(), pending: map[uint64][]uint64{}, drained: make(chan struct{}, 1),
-	}
-}
-
 func (s *sink) start(ctx context.Context) {
 	ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	go s.run(ctx)
 }
 
 func (s *sink) Traits() bridge.SinkTraits {
-	if s.conn.dialect == activeMQ {
-		return bridge.SinkTraits{OrderedBatch: orderedBatch}
+	traits := bridge.SinkTraits{BrokerID: s.brokerID}
+	if s.encoder.dialect == activeMQ {
+		traits.OrderedBatch = orderedBatch
 	}
-	return bridge.SinkTraits{}
+	return traits
 }
 
 func (s *sink) Send(ctx context.Context, batch []bridge.Envelope) error {
@@ -121,18 +104,21 @@ func (s *sink) Close() error {
 func (s *sink) run(ctx context.Context) {
 	defer close(s.stopped)
 	for s.err == nil {
-		select {
-		case batch := <-s.batches:
-			s.err = s.transmit(ctx, batch)
-		case <-s.conn.done:
-			s.err = s.conn.err
-		case <-ctx.Done():
-			s.err = ctx.Err()
+		if s.err = s.step(ctx); s.err == nil {
+			s.err = s.takeTurns(ctx)
 		}
 	}
-	s.conn.close()
+	if s.conn != nil {
+		s.conn.close()
+		if s.borrows {
+			s.broker.pool.giveBack(nil)
+		}
+	}
+	if s.markers == nil {
+		s.broker.pool.leave(s.borrows)
+	}
 	s.learnFromBreak()
-	if s.conn.dialect == rabbitMQ && errors.Is(s.err, errClosedByBroker) {
+	if s.encoder.dialect == rabbitMQ && errors.Is(s.err, errClosedByBroker) {
 		s.err = fmt.Errorf("%w, as RabbitMQ also does when %s is full", s.err, s.address)
 	}
 	if ctx.Err() == nil {
@@ -140,7 +126,28 @@ func (s *sink) run(ctx context.Context) {
 	}
 }
 
+// step waits for one event and acts on it.
+func (s *sink) step(ctx context.Context) error {
+	var ended <-chan struct{}
+	if s.conn != nil {
+		ended = s.conn.done
+	}
+	select {
+	case batch := <-s.batches:
+		return s.transmit(ctx, batch)
+	case <-s.drained:
+		return nil
+	case <-ended:
+		return s.conn.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 func (s *sink) transmit(ctx context.Context, batch []bridge.Envelope) error {
+	if err := s.borrow(ctx); err != nil {
+		return err
+	}
 	if s.conn.dialect == activeMQ {
 		return s.sendInTransactions(ctx, batch)
 	}
@@ -172,7 +179,7 @@ func (s *sink) redeclare(ctx context.Context) error {
 	if s.conn.dialect != rabbitMQ || time.Since(s.declaredAt) < s.broker.endpoint.SilenceLimit()/6 {
 		return nil
 	}
-	if destination, _ := rabbitMQ.destination(s.address); !strings.HasPrefix(destination, addressPrefixes[message.Queue]) {
+	if destination, _ := rabbitMQ.destination(s.address, sending); !strings.HasPrefix(destination, addressPrefixes[message.Queue]) {
 		return nil
 	}
 	other, _, err := s.broker.attach(ctx, s.address, sending, connectOptions{})
@@ -219,16 +226,16 @@ func (s *sink) confirm(f *inbound) error {
 	if s.conn.dialect == activeMQ {
 		s.conn.nudge()
 	}
+	// Reporting comes first: once nothing is pending, the sink may close without waiting for this reader.
 	s.mu.Lock()
-	refs := s.pending[receipt]
+	defer s.mu.Unlock()
+	for _, ref := range s.pending[receipt] {
+		s.reporter.Report(bridge.Result{Ref: ref, Outcome: bridge.Accepted})
+	}
 	delete(s.pending, receipt)
 	s.progressed = true
 	if len(s.pending) == 0 {
 		signal(s.drained)
-	}
-	s.mu.Unlock()
-	for _, ref := range refs {
-		s.reporter.Report(bridge.Result{Ref: ref, Outcome: bridge.Accepted})
 	}
 	return nil
 }

@@ -3,10 +3,9 @@ package stomp
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"math"
-	"strconv"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +13,8 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/bridge/internal/prefetch"
+	"github.com/wasmrouter/wasmrouter/internal/wire"
+	"github.com/wasmrouter/wasmrouter/message"
 )
 
 // A source acknowledges each message by itself, and never sends NACK, which on
@@ -24,6 +25,9 @@ type source struct {
 	destination string
 	spec        bridge.SourceSpec
 	timeout     time.Duration
+	brokerID    string
+	// varies says that only a message's own header tells where it was sent.
+	varies bool
 	// unflushed says that there have been acks since the last flush.
 	unflushed bool
 	// prefetch is how many messages the broker was asked to send ahead.
@@ -45,76 +49,20 @@ const (
 	maxWindow = math.MaxInt16
 )
 
-func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge.Source, error) {
-	spec.Window = min(cmp.Or(spec.Window, defaultWindow), maxWindow)
-	spec.MaxMessageSize = cmp.Or(spec.MaxMessageSize, defaultMaxMessageSize)
-	spec.WindowBytes = cmp.Or(spec.WindowBytes, defaultMaxMessageSize)
-	c, destination, err := b.attachFenced(ctx, spec)
-	if err != nil {
-		return nil, err
-	}
-	s := &source{
-		conn: c, destination: destination, spec: spec, timeout: b.endpoint.SilenceLimit(),
-		prefetch: b.lessonsFor(spec.Address).prefetchFor(spec.Window),
-		window:   prefetch.NewWindow[string](prefetch.Load{Count: spec.Window, Bytes: spec.WindowBytes}),
-		arrived:  make(chan struct{}, 1), acked: make(chan struct{}, 1), closing: make(chan struct{}),
-	}
-	if err := s.subscribe(ctx); err != nil {
-		close(s.closing)
-		c.close()
-		return nil, fmt.Errorf("subscribing to %s: %w", spec.Address, err)
-	}
-	return s, nil
-}
-
-const activeMQPrefetch = "activemq.prefetchSize"
-
-func (s *source) subscribe(ctx context.Context) error {
-	if s.spec.Selector != "" && s.conn.dialect != activeMQ && s.conn.dialect != artemis {
-		return bridge.ErrNoSelectors
-	}
-	if s.mayBeQuorum() {
-		s.window.SortFirst(uint64(s.prefetch))
-		// The lock can be free a moment before the queue has its holder's messages back.
-		if err := s.outwaitQuorumQueue(ctx); err != nil {
-			return err
-		}
-	}
-	subscribe := frame.New(frame.SUBSCRIBE, frame.Id, "source", frame.Destination, s.destination, frame.Ack, "client-individual")
-	if s.spec.Selector != "" {
-		subscribe.Header.Add("selector", s.spec.Selector)
-	}
-	switch s.conn.dialect {
-	case activeMQ:
-		subscribe.Header.Add(activeMQPrefetch, strconv.Itoa(s.prefetch))
-	case rabbitMQ:
-		subscribe.Header.Add("prefetch-count", strconv.Itoa(s.prefetch))
-	case artemis:
-		subscribe.Header.Add("consumer-window-size", strconv.Itoa(min(s.spec.WindowBytes, math.MaxInt32)))
-		if s.destination != s.spec.Address.Name {
-			subscribe.Header.Add("subscription-type", "ANYCAST")
-		}
-	}
-	// Messages may come first and fill the window, and the receipt would then never be read.
-	errDelivering := errors.New("the broker delivers")
-	ctx, subscribed := context.WithCancelCause(ctx)
-	defer subscribed(nil)
-	s.conn.setReceiver(func(f *inbound) error {
-		s.conn.setReceiver(s.deliver)
-		err := s.deliver(f)
-		subscribed(errDelivering)
-		return err
-	})
-	if err := s.conn.call(ctx, subscribe); !errors.Is(err, errDelivering) {
-		return err
-	}
-	return nil
-}
-
 // deliver runs on the connection's reader.
 func (s *source) deliver(f *inbound) error {
-	if f.command != frame.MESSAGE {
+	if f.command != frame.MESSAGE || s.browses() && f.endsBrowsing() {
 		return nil
+	}
+	destination, wanted := s.destinationOf(f)
+	if !wanted {
+		s.conn.queue(frame.New(frame.ACK, frame.Id, f.ackID()))
+		s.conn.flush()
+		return nil
+	}
+	if s.spec.Shared && s.conn.dialect == activeMQ {
+		// A virtual topic adds this on the way to the subscription's queue.
+		f.headers = slices.DeleteFunc(f.headers, func(header wire.Header) bool { return header.Name == "original-destination" })
 	}
 	for s.isFull() {
 		select {
@@ -126,17 +74,44 @@ func (s *source) deliver(f *inbound) error {
 		}
 	}
 	delivery := s.conn.dialect.decode(f, s.destination, s.spec.AllowEmptyBody)
+	delivery.Message.Destination = destination
 	failures, _ := f.number(deliveryCountHeader, 32)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.window.Arrive(prefetch.Arrival[string]{Delivery: delivery, Handle: f.ackID(), Size: f.size, Failures: uint32(failures)})
 	signal(s.arrived)
-	if s.sinceAck++; s.conn.dialect == activeMQ && s.sinceAck == activeMQPage && s.window.Held().Count < s.spec.Window {
+	if s.sinceAck++; s.conn.dialect == activeMQ && s.sinceAck == activeMQPage && s.window.Held().Count < s.spec.Window && s.readsPages() {
 		s.sinceAck = 0
 		askForNextPage(s.conn, s.destination)
 	}
 	return nil
+}
+
+// destinationOf says where a message was sent, and whether the source asked for that. The
+// header is believed only where it must be, as a JMS property of its name takes its place.
+func (s *source) destinationOf(f *inbound) (destination message.Address, wanted bool) {
+	if !s.varies {
+		return s.spec.Address, true
+	}
+	destination = s.conn.dialect.parseDestination(f.header(frame.Destination))
+	if s.spec.Address.Kind == message.Raw {
+		return destination, true
+	}
+	matches, tooShort := matchTopic(s.spec.Address.Name, destination.Name)
+	if isTopic := destination.Kind == message.Topic; !isTopic || !matches {
+		return message.Address{}, !isTopic || !tooShort || s.conn.dialect != activeMQ
+	}
+	return destination, true
+}
+
+// browses reports whether the broker only shows the source its messages.
+func (s *source) browses() bool {
+	return s.spec.Peek && s.conn.dialect == activeMQ && strings.HasPrefix(s.destination, addressPrefixes[message.Queue])
+}
+
+func (s *source) readsPages() bool {
+	return !s.browses() && !strings.HasPrefix(s.destination, addressPrefixes[message.Topic])
 }
 
 // ackID is what an ACK of the message must name.
@@ -196,5 +171,12 @@ func (s *source) Receive(ctx context.Context, batch []bridge.Delivery) ([]bridge
 
 func (s *source) Traits() bridge.SourceTraits {
 	// ActiveMQ leaves the counting of deliveries to its Java client.
-	return bridge.SourceTraits{HidesGroups: s.conn.dialect == activeMQ, LimitsDeliveries: s.conn.dialect != activeMQ}
+	traits := bridge.SourceTraits{
+		BrokerID: s.brokerID, HidesGroups: s.conn.dialect == activeMQ,
+		LimitsDeliveries: s.conn.dialect != activeMQ && (s.conn.dialect != rabbitMQ || s.spec.Address.Kind <= message.Queue),
+	}
+	if s.spec.Address.IsTemporary() {
+		traits.ReplyAddress = s.spec.Address
+	}
+	return traits
 }

@@ -4,7 +4,6 @@ package stomp
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -19,11 +18,14 @@ import (
 // URL's path, if any, names the virtual host. Keep the value for reconnecting:
 // it remembers which messages made the broker hang up.
 func New(endpoint bridge.Endpoint) bridge.Broker {
-	return &broker{endpoint: endpoint, lessons: map[message.Address]*lessons{}}
+	b := &broker{endpoint: endpoint, lessons: map[message.Address]*lessons{}}
+	b.pool = newPool(b.dial)
+	return b
 }
 
 type broker struct {
 	endpoint bridge.Endpoint
+	pool     *pool
 
 	mu      sync.Mutex
 	lessons map[message.Address]*lessons
@@ -52,18 +54,48 @@ const (
 	receiving role = true
 )
 
+func (b *broker) dial(ctx context.Context) (*conn, error) {
+	return connect(ctx, b.endpoint, connectOptions{maxBody: maxRecord})
+}
+
+// aside does something on a connection of its own, which a refusal may end.
+func (b *broker) aside(ctx context.Context, action func(context.Context, *conn) error) error {
+	ctx, cancel := context.WithTimeout(ctx, b.endpoint.SilenceLimit())
+	defer cancel()
+	c, err := b.dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.leave(ctx)
+	return action(ctx, c)
+}
+
 // attach connects, and returns the destination header that reaches the address.
 func (b *broker) attach(ctx context.Context, address message.Address, role role, options connectOptions) (*conn, string, error) {
 	c, err := connect(ctx, b.endpoint, options)
 	if err != nil {
 		return nil, "", err
 	}
-	destination, err := c.dialect.destination(address)
-	if err == nil && c.dialect == rabbitMQ && strings.HasPrefix(destination, "/queue/") {
+	destination, err := c.reach(ctx, address, role)
+	if err == nil && c.broken() != nil {
+		c, err = connect(ctx, b.endpoint, options)
+	}
+	return c, destination, err
+}
+
+// reach returns the destination header for an address, and makes sure of it where the
+// broker allows. If the broker objects, the connection is closed, even if there is another way.
+func (c *conn) reach(ctx context.Context, address message.Address, role role) (string, error) {
+	destination, err := c.dialect.destination(address, role)
+	switch {
+	case err != nil:
+	case c.dialect == rabbitMQ && strings.HasPrefix(destination, addressPrefixes[message.Queue]):
 		err = declareOnRabbitMQ(ctx, c, destination)
+	case c.dialect == activeMQ && address.IsTemporary():
+		err = checkOnActiveMQ(ctx, c, destination)
 	}
 	if err == nil {
-		return c, destination, nil
+		return destination, nil
 	}
 	c.close()
 
@@ -71,33 +103,27 @@ func (b *broker) attach(ctx context.Context, address message.Address, role role,
 	// "/amq/queue/" reaches any, but confirms and drops what is sent to a missing one.
 	switch existing := "/amq" + destination; {
 	case brokerSaid(err, directReplyQueue):
-	case brokerSaid(err, "inequivalent arg"), brokerSaid(err, "access_refused") && role == receiving:
-		destination = existing
+		return destination, nil
+	case brokerSaid(err, "inequivalent arg"), brokerSaid(err, "resource_locked") && role == sending,
+		brokerSaid(err, "access_refused") && role == receiving:
+		return existing, nil
 	case brokerSaid(err, "access_refused"):
-		return nil, "", fmt.Errorf("RabbitMQ drops what STOMP sends to a missing queue, and this user may not make sure of %s: "+
+		return "", fmt.Errorf("RabbitMQ drops what STOMP sends to a missing queue, and this user may not make sure of %s: "+
 			"let it configure the queue, use an amqp URL, or take the risk with address = %q: %w", address, existing, err)
 	default:
-		return nil, "", fmt.Errorf("%s: %w", address, err)
+		return "", fmt.Errorf("%s: %w", address, err)
 	}
-	c, err = connect(ctx, b.endpoint, options)
-	return c, destination, err
 }
 
-func (d *dialect) destination(address message.Address) (string, error) {
-	name := address.Name
-	switch {
-	case name == "" || !carriesValue(name):
-		return "", errors.New("STOMP cannot spell this name")
-	case address.Kind == message.Raw:
-		return name, nil
-	case address.Kind != message.Queue:
-		return "", fmt.Errorf("the STOMP bridge takes a queue or a raw address, not a %s", address.Kind)
-	case d == rabbitMQ:
-		name = strings.ReplaceAll(name, "/", "%2F")
-	case d == activeMQ && (strings.ContainsAny(name, ",*>?") || strings.TrimSpace(name) != name):
-		return "", errors.New("ActiveMQ would not read this as the name of one queue; for a list, a wildcard or options, use address")
+// mention notes that the connection names a destination, and reports whether it has
+// before. RabbitMQ declares a queue only the first time.
+func (c *conn) mention(destination string) (again bool) {
+	if c.dialect != rabbitMQ || !strings.HasPrefix(destination, addressPrefixes[message.Queue]) {
+		return false
 	}
-	return addressPrefixes[message.Queue] + name, nil
+	again = c.mentioned[destination]
+	c.mentioned[destination] = true
+	return again
 }
 
 // directReplyQueue is a name that RabbitMQ lets a client subscribe to without
@@ -107,9 +133,9 @@ const directReplyQueue = "amq.rabbitmq.reply-to"
 // declareOnRabbitMQ has the queue declared, and sends and takes nothing. RabbitMQ
 // declares on the first mention and does not wait for the result, but a
 // subscription waits for all that came before it.
-func declareOnRabbitMQ(ctx context.Context, c *conn, destination string) error {
-	c.queue(aborted(frame.New(frame.SEND, frame.Destination, destination))...)
-	if err := c.call(ctx, frame.New(frame.SUBSCRIBE, frame.Id, "declared", frame.Destination, "/amq/queue/"+directReplyQueue)); err != nil {
+func declareOnRabbitMQ(ctx context.Context, c *conn, destination string, headers ...string) error {
+	c.queue(aborted(frame.New(frame.SEND, append(headers, frame.Destination, destination)...))...)
+	if err := c.call(ctx, frame.New(frame.SUBSCRIBE, frame.Id, "declared", frame.Destination, existingQueuePrefix+directReplyQueue)); err != nil {
 		return err
 	}
 	return c.call(ctx, frame.New(frame.UNSUBSCRIBE, frame.Id, "declared"))
