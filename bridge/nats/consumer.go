@@ -28,7 +28,9 @@ type consumer struct {
 	name string
 	// holder is this source's mark in the metadata.
 	holder string
-	config jetstream.ConsumerConfig
+	// sharedByReaders is for a shared subscription, whose sources all have one holder.
+	sharedByReaders bool
+	config          jetstream.ConsumerConfig
 }
 
 func (c *consumer) String() string {
@@ -38,21 +40,31 @@ func (c *consumer) String() string {
 // claimConsumer finds or makes the reader's consumer, and marks it as ours. By
 // then nobody else has a pull waiting on it.
 func claimConsumer(ctx context.Context, q *queue, spec bridge.SourceSpec) (*consumer, error) {
-	name, existing, err := q.chooseConsumer(ctx, spec.Reader)
+	c := &consumer{queue: q, holder: rand.Text(), sharedByReaders: spec.Shared && spec.Subscription != ""}
+	reader := readerOf(spec)
+	if c.sharedByReaders {
+		c.holder = "shared-" + digest(q.info.Config.Name, reader.Name)
+	}
+	name, existing, err := q.chooseConsumer(ctx, reader, c.holder)
 	if err != nil {
 		return nil, err
 	}
-	c := &consumer{queue: q, name: name, holder: rand.Text()}
+	c.name = name
 	if err := q.answerRollCall(c.holder); err != nil {
 		return nil, err
 	}
 	save := q.stream.CreateConsumer
 	c.config = jetstream.ConsumerConfig{Durable: name, FilterSubject: q.subject, AckPolicy: jetstream.AckExplicitPolicy}
+	if q.isTopic() {
+		c.config.DeliverPolicy = jetstream.DeliverNewPolicy
+	}
 	if existing != nil {
 		save, c.config = q.stream.UpdateConsumer, existing.Config
 		if err := c.checkFit(); err != nil {
 			return nil, err
 		}
+	}
+	if existing != nil && !c.sharedByReaders {
 		if err := c.outwaitPulls(ctx, existing); err != nil {
 			return nil, err
 		}
@@ -76,6 +88,8 @@ func claimConsumer(ctx context.Context, q *queue, spec bridge.SourceSpec) (*cons
 func (c *consumer) checkFit() error {
 	var problem string
 	switch {
+	case !c.isReadBy(c.config) && c.config.Metadata[subscriptionKey] != "":
+		return errOtherTopic(c.info.Config.Name, c.config)
 	case !c.isReadBy(c.config):
 		problem = fmt.Sprintf("its filter is not %q", c.subject)
 	case c.config.AckPolicy != jetstream.AckExplicitPolicy:
@@ -94,12 +108,18 @@ func (c *consumer) adapt(spec bridge.SourceSpec) {
 	config.AckWait, config.BackOff, config.MaxDeliver, config.InactiveThreshold = forever, nil, -1, 0
 	config.MaxRequestBatch, config.MaxRequestExpires, config.MaxRequestMaxBytes = 0, 0, 0
 	config.MaxAckPending = spec.Window
+	if c.sharedByReaders {
+		config.AckWait, config.MaxAckPending = sharedAckWait, max(spec.Window, sharedAckPending)
+	}
 	if limit := c.info.Config.ConsumerLimits.MaxAckPending; limit > 0 {
-		config.MaxAckPending = min(spec.Window, limit)
+		config.MaxAckPending = min(config.MaxAckPending, limit)
 	}
 	metadata := map[string]string{}
 	maps.Copy(metadata, config.Metadata)
 	metadata[holderKey] = c.holder
+	if spec.Subscription != "" {
+		metadata[subscriptionKey] = spec.Subscription
+	}
 	identityOf(spec.Reader).writeTo(metadata)
 	config.Metadata = metadata
 }

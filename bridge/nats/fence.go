@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -53,7 +54,7 @@ func (f *fence) isAlone(ctx context.Context) (bool, error) {
 	if err := f.core.FlushWithContext(ctx); err != nil {
 		return false, err
 	}
-	if err := f.core.LastError(); errors.Is(err, nats.ErrPermissionViolation) {
+	if err := f.core.LastError(); errors.Is(err, nats.ErrPermissionViolation) && strings.Contains(err.Error(), f.subject) {
 		return false, fmt.Errorf("to settle doubtful sends, the user must be allowed to publish and subscribe to _INBOX.>: %w", err)
 	}
 	heard := 0

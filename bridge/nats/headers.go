@@ -72,7 +72,14 @@ func (e *encoder) encode(envelope bridge.Envelope, control ...wire.Header) (head
 	if len(envelope.Message.Body) == 0 {
 		protocol = outboundEmpty
 	}
-	if e.list, err = protocol.Encode(e.list[:0], envelope.Message, message.Unstated); err != nil {
+	m := envelope.Message
+	if m.ReplyTo.Kind == message.TemporaryQueue && isInbox(m.ReplyTo.Name) {
+		// The bare subject is what a NATS client can answer to, and reads back the same.
+		bare := *m
+		bare.ReplyTo.Kind = message.Raw
+		m = &bare
+	}
+	if e.list, err = protocol.Encode(e.list[:0], m, message.Unstated); err != nil {
 		return nil, err
 	}
 	e.list = append(e.list, control...)
@@ -102,7 +109,7 @@ var errBadHeaders = errors.New("its NATS headers are malformed")
 // decoder holds scratch space only.
 type decoder struct{ list []wire.Header }
 
-func (d *decoder) decode(msg *nats.Msg) (*message.Message, error) {
+func (d *decoder) decode(msg *nats.Msg, from message.AddressKind) (*message.Message, error) {
 	if msg.Header == nil && msg.Size() > len(msg.Subject)+len(msg.Reply)+len(msg.Data) {
 		return nil, errBadHeaders // the library drops what it cannot parse
 	}
@@ -119,8 +126,14 @@ func (d *decoder) decode(msg *nats.Msg) (*message.Message, error) {
 	slices.SortStableFunc(d.list, func(a, b wire.Header) int { return strings.Compare(a.Name, b.Name) })
 	m := &message.Message{Body: msg.Data}
 	inbound.Decode(m, d.list)
+	m.Destination = message.Address{Kind: from, Name: msg.Subject}
+	if m.ReplyTo.Kind == message.Raw && isInbox(m.ReplyTo.Name) {
+		m.ReplyTo.Kind = message.TemporaryQueue
+	}
 	return m, nil
 }
+
+func isInbox(subject string) bool { return strings.HasPrefix(subject, nats.InboxPrefix) }
 
 func setByRouter(header nats.Header, name string) bool {
 	switch name {

@@ -3,6 +3,7 @@ package nats
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,27 +23,48 @@ import (
 const SyncingServerName = "wasmrouter-embedded"
 
 func openSink(q *queue, reporter bridge.Reporter, round *round) (bridge.Sink, error) {
-	config := q.info.Config
-	if config.NoAck {
-		return nil, fmt.Errorf("stream %q confirms nothing, so a message could be lost unnoticed: turn its no_ack off", config.Name)
+	if err := q.checkKeeps(); err != nil {
+		return nil, err
 	}
-	if config.Retention == jetstream.InterestPolicy && q.info.State.Consumers == 0 {
-		return nil, fmt.Errorf("stream %q has interest retention and no consumer, so it would discard every message: add a consumer", config.Name)
-	}
-	p := &publisher{
-		queue: q, reporter: reporter, round: round, inbox: q.core.NewInbox() + ".",
-		confirmation: fmt.Appendf(nil, `{"stream":%q,"seq":`, config.Name),
-	}
-	if config.AllowAtomicPublish && q.core.ConnectedServerName() == SyncingServerName {
+	p := newPublisher(q.connection, reporter, round)
+	p.storeIn(q.info.Config.Name)
+	if q.info.Config.AllowAtomicPublish && q.core.ConnectedServerName() == SyncingServerName {
 		return newBatchingSink(p)
 	}
 	return newPipelinedSink(p)
 }
 
-// publisher is what both kinds of sink share: it sends a message, reads the
+// checkKeeps refuses a stream that could lose a message unnoticed.
+func (q *queue) checkKeeps() error {
+	config := q.info.Config
+	if config.NoAck {
+		return fmt.Errorf("stream %q confirms nothing, so a message could be lost unnoticed: turn its no_ack off", config.Name)
+	}
+	if config.Retention == jetstream.InterestPolicy && q.info.State.Consumers == 0 && !q.isTopic() {
+		return fmt.Errorf("stream %q has interest retention and no consumer, so it would discard every message: add a consumer", config.Name)
+	}
+	return nil
+}
+
+// ticketPrefix starts a reply subject that is for a confirm, and not for an answer.
+const ticketPrefix = nats.InboxPrefix + bridge.IDPrefix
+
+func newPublisher(c *connection, reporter bridge.Reporter, round *round) *publisher {
+	return &publisher{connection: c, reporter: reporter, round: round, inbox: ticketPrefix + rand.Text()[:20] + "."}
+}
+
+// storeIn says which stream's answers count.
+func (p *publisher) storeIn(stream string) {
+	p.streamName, p.confirmation = stream, fmt.Appendf(nil, `{"stream":%q,"seq":`, stream)
+}
+
+func (p *publisher) Traits() bridge.SinkTraits { return bridge.SinkTraits{BrokerID: p.brokerID} }
+
+// publisher is what all kinds of sink share: it sends a message, reads the
 // stream's answer, and reports.
 type publisher struct {
-	*queue
+	*connection
+	streamName string
 	// A send's reply subject is inbox and a ticket number, which is never reused.
 	inbox string
 	// confirmation is how the stream's usual answer starts.
@@ -54,21 +76,24 @@ type publisher struct {
 	// reporting is held for each call to reporter, which is nil once the sink is closed.
 	reporting sync.Mutex
 	reporter  bridge.Reporter
+	watchLife sync.Once
 }
 
 const ticketBase = 36
 
-// noTicket asks for no answer.
-const noTicket = 0
+func (p *publisher) replySubject(ticket uint64) string {
+	return string(strconv.AppendUint(append(make([]byte, 0, 64), p.inbox...), ticket, ticketBase))
+}
+
+func (p *publisher) ticketOf(msg *nats.Msg) (uint64, error) {
+	return strconv.ParseUint(strings.TrimPrefix(msg.Subject, p.inbox), ticketBase, 64)
+}
 
 // publish returns a refusal if the message cannot be sent, and an error if nothing can.
-func (p *publisher) publish(envelope bridge.Envelope, ticket uint64, control ...wire.Header) (refusal, err error) {
-	msg := nats.Msg{Subject: p.subject, Data: envelope.Message.Body}
+func (p *publisher) publish(envelope bridge.Envelope, subject, reply string, control ...wire.Header) (refusal, err error) {
+	msg := nats.Msg{Subject: subject, Reply: reply, Data: envelope.Message.Body}
 	if msg.Header, refusal = p.encoder.encode(envelope, control...); refusal != nil {
 		return refusal, nil
-	}
-	if ticket != noTicket {
-		msg.Reply = string(strconv.AppendUint(append(make([]byte, 0, 64), p.inbox...), ticket, ticketBase))
 	}
 	switch err := p.core.PublishMsg(&msg); {
 	case errors.Is(err, nats.ErrMaxPayload):
@@ -94,12 +119,12 @@ type pubAck struct {
 	Error *jetstream.APIError `json:"error"`
 }
 
-var errNoStream = errors.New("it was deleted, or has no leader")
+var errNoStream = fmt.Errorf("it %w any more, or has no leader", bridge.ErrMissing)
 
 // readAnswer returns false for a reply that is not the stream's: any subscriber
 // to the subject sees the reply subject, and may use it.
 func (p *publisher) readAnswer(msg *nats.Msg) (answer, bool) {
-	ticket, err := strconv.ParseUint(strings.TrimPrefix(msg.Subject, p.inbox), ticketBase, 64)
+	ticket, err := p.ticketOf(msg)
 	if err != nil {
 		return answer{}, false
 	}
@@ -109,7 +134,7 @@ func (p *publisher) readAnswer(msg *nats.Msg) (answer, bool) {
 			return answer{ticket: ticket, outcome: bridge.Accepted, sequence: sequence}, true
 		}
 	}
-	name := p.info.Config.Name
+	name := p.streamName
 	if code, _ := statusOf(msg); code == statusNoResponders && len(msg.Data) == 0 {
 		reason := fmt.Errorf("stream %q does not answer for subject %q: %w", name, p.subject, errNoStream)
 		return answer{ticket: ticket, outcome: bridge.TryLater, reason: reason}, true
@@ -149,16 +174,18 @@ func (p *publisher) report(sent bridge.Envelope, answer answer) {
 	p.tell(func(reporter bridge.Reporter) {
 		reporter.Report(bridge.Result{Ref: sent.Ref, Outcome: answer.outcome, Reason: answer.reason})
 	})
-	// Only a new sink would create the stream again.
-	if p.endpoint.Create && errors.Is(answer.reason, errNoStream) {
+	// Only a new sink would create the stream again, or do without it.
+	if (p.endpoint.Create || p.isTopic()) && errors.Is(answer.reason, errNoStream) {
 		p.fail(answer.reason)
 	}
 }
 
 // reportBreak arranges for the reporter to hear when the connection ends.
 func (p *publisher) reportBreak() {
-	context.AfterFunc(p.life, func() {
-		p.tell(func(reporter bridge.Reporter) { reporter.Broken(context.Cause(p.life)) })
+	p.watchLife.Do(func() {
+		context.AfterFunc(p.life, func() {
+			p.tell(func(reporter bridge.Reporter) { reporter.Broken(context.Cause(p.life)) })
+		})
 	})
 }
 

@@ -56,6 +56,9 @@ func newPuller(c *consumer, window amount, lastDelivery uint64) (*puller, error)
 		consumer: c, lastDelivery: lastDelivery, pullLife: min(c.endpoint.SilenceLimit()/3, maxPullLife),
 		share: amount{min(window.messages/2+1, maxPullMessages), min(window.bytes/2+1, maxPullBytes)},
 	}
+	if c.shared {
+		p.share.bytes = min(p.share.bytes, sharedPullBytes)
+	}
 	if limit := c.config.MaxRequestBatch; limit > 0 {
 		p.share.messages = min(p.share.messages, limit)
 	}
@@ -63,7 +66,7 @@ func newPuller(c *consumer, window amount, lastDelivery uint64) (*puller, error)
 	p.arrivals = make(chan *nats.Msg, len(p.pulls)*(p.share.messages+roomForStatuses))
 	for i := range p.pulls {
 		var err error
-		if p.pulls[i].subscription, err = c.core.ChanSubscribe(c.core.NewInbox()+".*", p.arrivals); err != nil {
+		if p.pulls[i].subscription, err = c.subscribeChan(c.core.NewInbox()+".*", p.arrivals); err != nil {
 			return nil, err
 		}
 	}
@@ -124,7 +127,7 @@ func (p *puller) accept(msg *nats.Msg) (delivery, error) {
 	if !valid {
 		return delivery{}, fmt.Errorf("%s sent a message with the reply subject %.100q", p.consumer, msg.Reply)
 	}
-	if number != p.lastDelivery+1 {
+	if number != p.lastDelivery+1 && !p.sharedByReaders {
 		return delivery{}, fmt.Errorf("%s made delivery %d where %d was due: it was reset, or messages went to another reader",
 			p.consumer, number, p.lastDelivery+1)
 	}

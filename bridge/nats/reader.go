@@ -21,6 +21,7 @@ const (
 	destinationsKey = "wasmrouter.destinations"
 	ownerKey        = "wasmrouter.owner"
 	holderKey       = "wasmrouter.holder"
+	subscriptionKey = "wasmrouter.subscription"
 )
 
 // identity is a reader as metadata. Destinations and owner are digests, since
@@ -91,14 +92,14 @@ func (id identity) kinshipTo(other identity, workQueue bool) kinship {
 }
 
 // chooseConsumer returns the name of the reader's consumer, and its state unless it
-// is yet to be made.
-func (q *queue) chooseConsumer(ctx context.Context, reader bridge.Reader) (string, *jetstream.ConsumerInfo, error) {
+// is yet to be made. It may be in use only by those who have the same holder.
+func (q *queue) chooseConsumer(ctx context.Context, reader bridge.Reader, holder string) (string, *jetstream.ConsumerInfo, error) {
 	if reader.Name != "" {
 		info, err := q.consumerInfo(ctx, reader.Name)
 		if errors.Is(err, jetstream.ErrConsumerNotFound) {
 			return reader.Name, nil, nil
 		}
-		if err == nil && q.isBeingRead(ctx, info) {
+		if err == nil && info.Config.Metadata[holderKey] != holder && q.isBeingRead(ctx, info) {
 			err = errBeingRead(info)
 		}
 		return reader.Name, info, err
@@ -114,7 +115,7 @@ func (q *queue) chooseConsumer(ctx context.Context, reader bridge.Reader) (strin
 	}
 	id, workQueue := identityOf(reader), q.info.Config.Retention == jetstream.WorkQueuePolicy
 	kinshipOf := func(info *jetstream.ConsumerInfo) kinship {
-		if info.Config.Metadata[holderKey] == "" || !q.isReadBy(info.Config) {
+		if info.Config.Metadata[holderKey] == "" || info.Config.Metadata[subscriptionKey] != "" || !q.isReadBy(info.Config) {
 			return stranger
 		}
 		return id.kinshipTo(identityIn(info.Config.Metadata), workQueue)
@@ -176,10 +177,9 @@ func rollCallSubject(holder string) string {
 }
 
 func (c *connection) answerRollCall(holder string) error {
-	_, err := c.core.Subscribe(rollCallSubject(holder), func(call *nats.Msg) {
+	return c.subscribe(rollCallSubject(holder), func(call *nats.Msg) {
 		_ = call.Respond([]byte(holder)) // if this fails, we are indeed gone
 	})
-	return err
 }
 
 func (c *connection) isBeingRead(ctx context.Context, info *jetstream.ConsumerInfo) bool {

@@ -80,11 +80,13 @@ func (q *queue) scan(ctx context.Context, search *search, after, last uint64, su
 	err := inParallel(ctx, maxRequests, func(ctx context.Context, part int) error {
 		first := after + 1 + uint64(part)*share
 		for next, end := first, min(first+share, last+1); next < end && !search.isDone(); {
-			id, sequence, err := q.nextStored(ctx, subject, next)
+			stored, err := q.nextStored(ctx, subject, next)
+			sequence := stored.Seq
 			if err != nil || sequence == 0 || sequence >= end {
 				return err
 			}
-			search.found(id)
+			header, _ := nats.DecodeHeadersMsg(stored.Hdrs) // a message with none, or bad ones, is not a router's
+			search.found(header.Get(msgIDHeader))
 			if !search.known[sequence] {
 				seen.Add(1)
 			}
@@ -95,14 +97,18 @@ func (q *queue) scan(ctx context.Context, search *search, after, last uint64, su
 	return seen.Load(), err
 }
 
+// storedMessage is a message as a stream gives it on request.
+type storedMessage struct {
+	Seq        uint64
+	Subject    string
+	Hdrs, Data []byte
+}
+
 // nextStored finds the subject's first message at or after a sequence. If there is none, its sequence is zero.
-func (q *queue) nextStored(ctx context.Context, subject string, from uint64) (id string, sequence uint64, err error) {
+func (q *queue) nextStored(ctx context.Context, subject string, from uint64) (none storedMessage, err error) {
 	var reply struct {
 		Error   *jetstream.APIError
-		Message struct {
-			Seq  uint64
-			Hdrs []byte
-		}
+		Message storedMessage
 	}
 	get := nats.NewMsg("$JS.API.STREAM.MSG.GET." + q.info.Config.Name)
 	if get.Data, err = json.Marshal(map[string]any{"seq": from, "next_by_subj": subject}); err == nil {
@@ -110,14 +116,13 @@ func (q *queue) nextStored(ctx context.Context, subject string, from uint64) (id
 	}
 	switch {
 	case err != nil, reply.Error != nil && reply.Error.ErrorCode == jetstream.JSErrCodeMessageNotFound:
-		return "", 0, err
+		return none, err
 	case reply.Error != nil:
-		return "", 0, reply.Error
+		return none, reply.Error
 	case reply.Message.Seq < from:
-		return "", 0, fmt.Errorf("asked for message %d or a later one, the server gave %d", from, reply.Message.Seq)
+		return none, fmt.Errorf("asked for message %d or a later one, the server gave %d", from, reply.Message.Seq)
 	}
-	header, _ := nats.DecodeHeadersMsg(reply.Message.Hdrs) // a message with none, or bad ones, is not a router's
-	return header.Get(msgIDHeader), reply.Message.Seq, nil
+	return reply.Message, nil
 }
 
 // inParallel does the jobs numbered below count, and stops at the first error.
@@ -131,10 +136,10 @@ func inParallel(ctx context.Context, count int, job func(context.Context, int) e
 }
 
 // request decodes the answer to msg into reply.
-func (c *connection) request(ctx context.Context, msg *nats.Msg, reply any) error {
-	ctx, cancel := c.bounded(ctx)
+func (l *link) request(ctx context.Context, msg *nats.Msg, reply any) error {
+	ctx, cancel := l.bounded(ctx)
 	defer cancel()
-	answer, err := c.core.RequestMsgWithContext(ctx, msg)
+	answer, err := l.core.RequestMsgWithContext(ctx, msg)
 	if err != nil {
 		return err
 	}

@@ -2,15 +2,10 @@ package nats
 
 import (
 	"context"
-	"crypto/rand"
 	"slices"
-	"strconv"
 	"sync"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/wasmrouter/wasmrouter/bridge"
-	"github.com/wasmrouter/wasmrouter/internal/wire"
 )
 
 const (
@@ -30,25 +25,25 @@ const (
 // of which message was the cause: a single duplicate ID is enough. Its messages
 // then go one by one, and each batch stops at its first failure.
 type batchingSink struct {
-	*publisher
-	queued  chan []bridge.Envelope
-	answers chan answer
-
-	worker     sync.WaitGroup
-	lastTicket uint64
+	*exchanger
+	queued chan []bridge.Envelope
+	worker sync.WaitGroup
 }
 
 func newBatchingSink(p *publisher) (bridge.Sink, error) {
-	s := &batchingSink{publisher: p, queued: make(chan []bridge.Envelope, maxAtomic), answers: make(chan answer)}
-	if _, err := p.core.Subscribe(p.inbox+"*", s.onReply); err != nil {
+	exchanger, err := newExchanger(p)
+	if err != nil {
 		return nil, err
 	}
+	s := &batchingSink{exchanger: exchanger, queued: make(chan []bridge.Envelope, maxAtomic)}
 	p.reportBreak()
 	s.worker.Go(func() { s.fail(s.run()) })
 	return s, nil
 }
 
-func (s *batchingSink) Traits() bridge.SinkTraits { return bridge.SinkTraits{OrderedBatch: maxAtomic} }
+func (s *batchingSink) Traits() bridge.SinkTraits {
+	return bridge.SinkTraits{BrokerID: s.brokerID, OrderedBatch: maxAtomic}
+}
 
 func (s *batchingSink) Send(ctx context.Context, batch []bridge.Envelope) error {
 	select {
@@ -114,16 +109,7 @@ func worthCommitting(all []bridge.Envelope) bool {
 
 // commit stores and reports all of the messages, or none.
 func (s *batchingSink) commit(all []bridge.Envelope) (committed bool, err error) {
-	id := wire.Header{Name: batchIDHeader, Value: bridge.IDPrefix + rand.Text()}
-	place := func(i int) wire.Header { return wire.Header{Name: batchSequenceHeader, Value: strconv.Itoa(i + 1)} }
-	last := len(all) - 1
-	for i, envelope := range all[:last] {
-		// The server abandons a batch that is never finished.
-		if refusal, err := s.publish(envelope, noTicket, id, place(i)); refusal != nil || err != nil {
-			return false, err
-		}
-	}
-	answer, err := s.exchange(all[last], id, place(last), wire.Header{Name: batchCommitHeader, Value: "1"})
+	answer, err := s.exchangeAll(all, func(bridge.Envelope) string { return s.subject })
 	if answer.outcome != bridge.Accepted {
 		return false, err
 	}
@@ -138,7 +124,7 @@ func (s *batchingSink) commit(all []bridge.Envelope) (committed bool, err error)
 
 func (s *batchingSink) sendOneByOne(batch []bridge.Envelope) error {
 	for i, envelope := range batch {
-		got, err := s.exchange(envelope)
+		got, err := s.exchange(envelope, s.subject)
 		if err != nil {
 			return err
 		}
@@ -151,31 +137,4 @@ func (s *batchingSink) sendOneByOne(batch []bridge.Envelope) error {
 		}
 	}
 	return nil
-}
-
-// exchange publishes one message and waits for the stream's answer.
-func (s *batchingSink) exchange(envelope bridge.Envelope, control ...wire.Header) (answer, error) {
-	s.lastTicket++
-	if refusal, err := s.publish(envelope, s.lastTicket, control...); refusal != nil || err != nil {
-		return answer{outcome: bridge.Refused, reason: refusal}, err
-	}
-	for {
-		select {
-		case answer := <-s.answers:
-			if answer.ticket == s.lastTicket {
-				return answer, nil
-			}
-		case <-s.life.Done():
-			return answer{}, context.Cause(s.life)
-		}
-	}
-}
-
-func (s *batchingSink) onReply(msg *nats.Msg) {
-	if answer, fromStream := s.readAnswer(msg); fromStream {
-		select {
-		case s.answers <- answer:
-		case <-s.life.Done():
-		}
-	}
 }

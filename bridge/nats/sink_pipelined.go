@@ -21,18 +21,18 @@ type pipelinedSink struct {
 
 func newPipelinedSink(p *publisher) (bridge.Sink, error) {
 	s := &pipelinedSink{publisher: p, awaited: map[uint64]bridge.Envelope{}}
-	if _, err := p.core.Subscribe(p.inbox+"*", s.onReply); err != nil {
+	if err := p.subscribe(p.inbox+"*", s.onReply); err != nil {
 		return nil, err
 	}
 	p.reportBreak()
 	return s, nil
 }
 
-func (s *pipelinedSink) Traits() bridge.SinkTraits { return bridge.SinkTraits{} }
-
 func (s *pipelinedSink) Send(ctx context.Context, batch []bridge.Envelope) error {
-	// Nothing else interrupts a write to a server that has stopped reading.
-	defer context.AfterFunc(ctx, func() { s.fail(ctx.Err()) })()
+	if err := context.Cause(s.life); err != nil {
+		return err
+	}
+	defer s.abortWith(ctx)()
 
 	first := s.lastTicket + 1
 	s.mu.Lock()
@@ -44,7 +44,7 @@ func (s *pipelinedSink) Send(ctx context.Context, batch []bridge.Envelope) error
 
 	for i, envelope := range batch {
 		ticket := first + uint64(i)
-		refusal, err := s.publish(envelope, ticket)
+		refusal, err := s.publish(envelope, s.subject, s.replySubject(ticket))
 		if err != nil {
 			return err
 		}

@@ -18,6 +18,8 @@ import (
 //     The consumer numbers them, so a gap shows.
 //   - So a delivery at or below the newest stream sequence seen is a repeat of one
 //     that it has handed out, and is dropped. Any other is the next in the stream.
+//
+// None of that holds for a shared subscription, which has no order.
 type source struct {
 	*consumer
 	origin  bridge.Key
@@ -45,9 +47,6 @@ type receipt struct {
 }
 
 func openSource(ctx context.Context, q *queue, spec bridge.SourceSpec) (bridge.Source, error) {
-	if spec.Window < 1 || spec.WindowBytes < 1 {
-		return nil, fmt.Errorf("a window of %d messages and %d bytes lets nothing through", spec.Window, spec.WindowBytes)
-	}
 	c, err := claimConsumer(ctx, q, spec)
 	if err != nil {
 		return nil, err
@@ -57,6 +56,9 @@ func openSource(ctx context.Context, q *queue, spec bridge.SourceSpec) (bridge.S
 		return nil, err
 	}
 	s.watcher.Go(func() { s.fail(s.watch()) })
+	if s.sharedByReaders {
+		s.watcher.Go(func() { s.fail(s.keepAlive()) })
+	}
 	return s, nil
 }
 
@@ -71,6 +73,12 @@ func (s *source) start(ctx context.Context, reader bridge.Reader) error {
 	state, err := s.state(ctx)
 	if err != nil {
 		return err
+	}
+	if s.sharedByReaders {
+		if s.puller, err = newPuller(s.consumer, s.window, 0); err != nil {
+			return err
+		}
+		return s.refill()
 	}
 	// A reader with no destinations picks messages, and must not see those again.
 	if len(reader.Destinations) > 0 {
@@ -91,7 +99,7 @@ func (s *source) start(ctx context.Context, reader bridge.Reader) error {
 	return s.refill()
 }
 
-func (s *source) Traits() bridge.SourceTraits { return bridge.SourceTraits{} }
+func (s *source) Traits() bridge.SourceTraits { return bridge.SourceTraits{BrokerID: s.brokerID} }
 
 func (s *source) Receive(ctx context.Context, batch []bridge.Delivery) ([]bridge.Delivery, error) {
 	room := max(cap(batch)-len(batch), 1)
@@ -111,7 +119,7 @@ func (s *source) Receive(ctx context.Context, batch []bridge.Delivery) ([]bridge
 	}
 	taken := s.ready[:min(room, len(s.ready))]
 	for _, d := range taken {
-		m, unreadable := s.decoder.decode(d.Msg)
+		m, unreadable := s.decoder.decode(d.Msg, s.kind)
 		if m != nil {
 			m.Redeliveries = uint32(d.count - 1)
 		}
@@ -145,9 +153,13 @@ func (s *source) take(msg *nats.Msg, room int) error {
 	}
 }
 
-// admit passes over a repeat, and a status, which has no sequence.
+// admit passes over a repeat, and a status.
 func (s *source) admit(d delivery) {
-	if d.streamSequence <= s.newest {
+	repeat := d.streamSequence <= s.newest
+	if s.sharedByReaders {
+		_, repeat = s.unacked[bridge.Tag(d.streamSequence)]
+	}
+	if repeat || d.Msg == nil {
 		return
 	}
 	s.newest = d.streamSequence
@@ -163,6 +175,9 @@ func (s *source) refill() error {
 func (s *source) Ack(tags []bridge.Tag) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if err := context.Cause(s.life); err != nil {
+		return err
+	}
 	for _, tag := range tags {
 		receipt, found := s.unacked[tag]
 		if !found {
@@ -182,7 +197,7 @@ func (s *source) Flush(ctx context.Context) error {
 	if s.lastAck == "" {
 		return nil
 	}
-	defer context.AfterFunc(ctx, func() { s.fail(ctx.Err()) })()
+	defer s.abortWith(ctx)()
 	bounded, cancel := s.bounded(s.life)
 	defer cancel()
 	// The server handles acks in order, so its answer to the last, sent again, covers all.
@@ -198,5 +213,8 @@ func (s *source) Flush(ctx context.Context) error {
 func (s *source) Close(ctx context.Context) error {
 	defer s.watcher.Wait()
 	defer s.close()
-	return s.Flush(ctx)
+	if err := s.Flush(ctx); err != nil || !s.sharedByReaders {
+		return err
+	}
+	return s.handBack(ctx)
 }

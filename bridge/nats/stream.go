@@ -19,10 +19,8 @@ import (
 // maxSubject keeps every protocol line within the 4 KiB that a server reads.
 const maxSubject = 2048
 
-func checkAddress(address message.Address, wildcards bool) error {
-	if address.Kind != message.Queue && address.Kind != message.Raw {
-		return fmt.Errorf("cannot use %s: on NATS the router supports queues only", address)
-	}
+func checkAddress(address message.Address, reading bool) error {
+	wildcards := reading && !address.IsTemporary()
 	subject := address.Name
 	tokens := strings.Split(subject, ".")
 	var problem string
@@ -37,6 +35,9 @@ func checkAddress(address message.Address, wildcards bool) error {
 		problem = `">" may only come last`
 	case !wildcards && (slices.Contains(tokens, "*") || slices.Contains(tokens, ">")):
 		problem = "a message cannot be sent to a wildcard"
+	case subject[0] == '$' && (address.IsTemporary() || address.Kind == message.Topic && !reading):
+		// Such a name may come from a message, and would command the server.
+		problem = `subjects that start with "$" are the server's own`
 	default:
 		return nil
 	}
@@ -57,38 +58,55 @@ func covers(pattern, subject string) bool {
 	return len(wanted) == len(tokens)
 }
 
-// findStream returns the one stream that stores subject, creating it if the endpoint says to.
-func (c *connection) findStream(ctx context.Context, subject string) (jetstream.Stream, error) {
-	var names []string
-	listing := c.js.StreamNames(ctx, jetstream.WithStreamListSubject(subject))
+var errNoJetStream = errors.New("JetStream does not answer: enable it on the NATS server, and for this account")
+
+// streamNames lists the streams that store any subject that the pattern matches.
+func (c *connection) streamNames(ctx context.Context, pattern string) (names []string, err error) {
+	listing := c.js.StreamNames(ctx, jetstream.WithStreamListSubject(pattern))
 	for name := range listing.Name() {
 		names = append(names, name)
 	}
 	switch err := listing.Err(); {
 	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled):
-		return nil, errors.New("JetStream does not answer: enable it on the NATS server, and for this account")
+		return nil, errNoJetStream
 	case err != nil:
-		return nil, fmt.Errorf("cannot look up the stream of subject %q: %w", subject, err)
-	case len(names) > 1:
-		return nil, fmt.Errorf("subject %q spans the streams %s: give each a route of its own", subject, strings.Join(names, ", "))
-	case len(names) == 0 && c.endpoint.Create:
-		return c.createStream(ctx, subject)
-	case len(names) == 0:
-		return nil, fmt.Errorf("no JetStream stream covers subject %q: create one, or set create = true on the broker", subject)
+		return nil, fmt.Errorf("cannot look up the stream of subject %q: %w", pattern, err)
 	}
-	stream, err := c.js.Stream(ctx, names[0])
+	return names, nil
+}
+
+func (c *connection) streamNamed(ctx context.Context, name string) (jetstream.Stream, error) {
+	stream, err := c.js.Stream(ctx, name)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read stream %q: %w", names[0], err)
+		return nil, fmt.Errorf("cannot read stream %q: %w", name, err)
 	}
 	return stream, nil
+}
+
+// findStream returns the one stream that stores a queue's subject, creating it if the endpoint says to.
+func (c *connection) findStream(ctx context.Context, subject string) (jetstream.Stream, error) {
+	switch names, err := c.streamNames(ctx, subject); {
+	case err != nil:
+		return nil, err
+	case len(names) > 1:
+		return nil, fmt.Errorf("subject %q spans the streams %s: give each a route of its own", subject, strings.Join(names, ", "))
+	case len(names) == 0:
+		return c.createStream(ctx, subject, "workqueue")
+	default:
+		return c.streamNamed(ctx, names[0])
+	}
 }
 
 var retentions = map[string]jetstream.RetentionPolicy{
 	"limits": jetstream.LimitsPolicy, "interest": jetstream.InterestPolicy, "workqueue": jetstream.WorkQueuePolicy,
 }
 
-func (c *connection) createStream(ctx context.Context, subject string) (jetstream.Stream, error) {
-	declared := declaredStream(c.endpoint.Streams, subject)
+// createStream makes the stream that the endpoint declares for subject, or else one with that retention.
+func (c *connection) createStream(ctx context.Context, subject, undeclaredRetention string) (jetstream.Stream, error) {
+	if !c.endpoint.Create {
+		return nil, fmt.Errorf("a JetStream stream that covers subject %q %w: create one, or set create = true on the broker", subject, bridge.ErrMissing)
+	}
+	declared := declaredStream(c.endpoint.Streams, subject, undeclaredRetention)
 	retention, known := retentions[cmp.Or(declared.Retention, "limits")]
 	if !known {
 		return nil, fmt.Errorf("stream %q: retention is limits, interest or workqueue, not %q", declared.Name, declared.Retention)
@@ -104,17 +122,26 @@ func (c *connection) createStream(ctx context.Context, subject string) (jetstrea
 	return stream, nil
 }
 
-func declaredStream(streams []bridge.Stream, subject string) bridge.Stream {
+func declaredStream(streams []bridge.Stream, subject, retention string) bridge.Stream {
 	for _, stream := range streams {
-		if slices.ContainsFunc(stream.Subjects, func(pattern string) bool { return covers(pattern, subject) }) {
+		if anyCovers(stream.Subjects, subject) {
 			return stream
 		}
 	}
-	name := readable(subject)
-	if name != subject {
-		name += "-" + digest(subject)
+	return bridge.Stream{Name: nameFor(subject), Subjects: []string{subject}, Retention: retention}
+}
+
+func anyCovers(patterns []string, subject string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return covers(pattern, subject) })
+}
+
+// nameFor names a stream or consumer after text. Different texts get different names.
+func nameFor(text string) string {
+	name := readable(text)
+	if name != text {
+		name += "-" + digest(text)
 	}
-	return bridge.Stream{Name: name, Subjects: []string{subject}, Retention: "workqueue"}
+	return name
 }
 
 // readable makes text fit to name a stream or consumer. The server names a folder

@@ -48,6 +48,9 @@ func (s *source) ledger(state *jetstream.ConsumerInfo) ledger {
 	if len(s.puller.arrivals) > 0 {
 		return ledger{}
 	}
+	if s.sharedByReaders { // the server's counts are of all readers
+		return ledger{lostPull: s.puller.hasLostPull()}
+	}
 	return ledger{
 		delivered: s.puller.lastDelivery, serverDelivered: state.Delivered.Consumer,
 		unacked: len(s.unacked), serverUnacked: state.NumAckPending, lostPull: s.puller.hasLostPull(),
