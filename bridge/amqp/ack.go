@@ -74,8 +74,7 @@ func (s *source) followAcks(ctx context.Context) error {
 }
 
 // Close does not close the link: on some brokers that deletes a subscription, and
-// a quorum queue would take back the messages without counting them. That is
-// just what a peek wants, as it then brings no message nearer the delivery limit.
+// a quorum queue would take back the messages without counting them.
 func (s *source) Close(ctx context.Context) error {
 	s.mu.Lock()
 	broken := s.err != nil
@@ -84,10 +83,7 @@ func (s *source) Close(ctx context.Context) error {
 	var err error
 	if !broken {
 		stop := context.AfterFunc(ctx, s.conn.socket.abort)
-		if err = s.Flush(ctx); err == nil && s.peek && s.quorum {
-			err = explain(s.receiver.Close(ctx))
-		}
-		if err == nil {
+		if err = s.Flush(ctx); err == nil {
 			err = explain(s.session.Close(ctx))
 		}
 		stop()

@@ -18,9 +18,22 @@ func TestConformance(t *testing.T) {
 	for _, kind := range []testbroker.Kind{testbroker.RabbitAMQP, testbroker.RabbitAMQPQuorum} {
 		t.Run(kind.Name, func(t *testing.T) {
 			t.Parallel()
-			bridgetest.Suite{Kind: kind, New: New}.Run(t)
+			suite := bridgetest.Suite{Kind: kind, New: New}
+			if kind.Name == testbroker.RabbitAMQPQuorum.Name {
+				suite.New = func(endpoint bridge.Endpoint) bridge.Broker { return neverPeeking{New(endpoint)} }
+			}
+			suite.Run(t)
 		})
 	}
+}
+
+// neverPeeking reads in the usual way instead. The suite has no place for a
+// refusal to peek, which TestPeekIsRefusedWhereItCouldDiscard covers.
+type neverPeeking struct{ bridge.Broker }
+
+func (b neverPeeking) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge.Source, error) {
+	spec.Peek = false
+	return b.Broker.OpenSource(ctx, spec)
 }
 
 func must(t testing.TB, err error) {

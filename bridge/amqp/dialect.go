@@ -48,8 +48,8 @@ func (d dialect) spell(address message.Address) string {
 }
 
 // rabbitTemporaryPrefixes start the names that RabbitMQ makes up: for direct
-// reply-to, for a queue declared with no name, and for a dynamic link.
-var rabbitTemporaryPrefixes = []string{"amq.rabbitmq.reply-to.", "amq.gen-", "amq.dyn-"}
+// reply-to, for a queue declared with no name, and for a dynamic link. The last is the STOMP bridge's.
+var rabbitTemporaryPrefixes = []string{"amq.rabbitmq.reply-to.", "amq.gen-", "amq.dyn-", "wasmrouter.reply."}
 
 // read is the inverse of spell. kind serves where the text does not tell.
 func (d dialect) read(text string, kind message.AddressKind) message.Address {

@@ -26,7 +26,8 @@ type sink struct {
 	encoder  *encoder
 	reporter bridge.Reporter
 
-	unconfirmed chan pendingSend
+	// unconfirmed holds pointers, so that an idle sink is small.
+	unconfirmed chan *pendingSend
 	// confirmer reports outcomes, in the order of the sends, until the link ends.
 	confirmer sync.WaitGroup
 	ended     chan struct{}
@@ -54,7 +55,7 @@ func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter br
 		c.leave(s.session)
 		return nil, err
 	}
-	s.unconfirmed = make(chan pendingSend, maxUnconfirmed)
+	s.unconfirmed = make(chan *pendingSend, maxUnconfirmed)
 	var running context.Context
 	running, s.stop = context.WithCancel(context.Background())
 	s.confirmer.Go(func() {
@@ -80,7 +81,7 @@ func (s *sink) attach(ctx context.Context, b *broker, spec bridge.SinkSpec) erro
 	}
 	if address.Kind == message.Topic {
 		if err := c.checkTopic(address.Name, false); err != nil {
-			return fmt.Errorf("sending to %v: %w", address, err)
+			return fmt.Errorf("%v: %w: %w", address, bridge.ErrBadAddress, err)
 		}
 		if s.traits.BrokerID, err = b.identify(ctx, c); err != nil {
 			return err
@@ -106,7 +107,7 @@ func (s *sink) brokenBy(err error) error {
 
 func (s *sink) Send(ctx context.Context, batch []bridge.Envelope) error {
 	for _, envelope := range batch {
-		sent := pendingSend{ref: envelope.Ref, size: envelope.Message.Size()}
+		sent := &pendingSend{ref: envelope.Ref, size: envelope.Message.Size()}
 		encoded, err := s.encoder.encode(envelope.Message, envelope.Key)
 		if err == nil {
 			// Sender.Send would take "released" for success, and wait for each outcome.
@@ -146,12 +147,13 @@ func (s *sink) confirm(ctx context.Context) error {
 		select {
 		case sent := <-s.unconfirmed:
 			var state amqp.DeliveryState
-			if sent.err == nil {
-				state, sent.err = sent.receipt.Wait(ctx)
+			err := sent.err
+			if err == nil {
+				state, err = sent.receipt.Wait(ctx)
 			}
-			if sent.err != nil {
-				s.blame(sent)
-				return sent.err
+			if err != nil {
+				s.blame(sent, err)
+				return err
 			}
 			outcome, reason := s.outcomeOf(state)
 			if reason != nil {
@@ -168,14 +170,14 @@ func (s *sink) confirm(ctx context.Context) error {
 
 // blame refuses the message that made the broker end the link, if that can be
 // told. Otherwise it would be sent again and again.
-func (s *sink) blame(oldest pendingSend) {
-	suspects := []pendingSend{oldest}
+func (s *sink) blame(oldest *pendingSend, err error) {
+	suspects := []*pendingSend{oldest}
 	for len(s.unconfirmed) > 0 {
 		suspects = append(suspects, <-s.unconfirmed)
 	}
-	if cause := condition(oldest.err); cause == amqp.ErrCondMessageSizeExceeded || faultOfMessage(cause) && len(suspects) == 1 {
-		largest := slices.MaxFunc(suspects, func(a, b pendingSend) int { return a.size - b.size })
-		s.reporter.Report(bridge.Result{Ref: largest.ref, Outcome: bridge.Refused, Reason: explain(oldest.err)})
+	if cause := condition(err); cause == amqp.ErrCondMessageSizeExceeded || faultOfMessage(cause) && len(suspects) == 1 {
+		largest := slices.MaxFunc(suspects, func(a, b *pendingSend) int { return a.size - b.size })
+		s.reporter.Report(bridge.Result{Ref: largest.ref, Outcome: bridge.Refused, Reason: explain(err)})
 	}
 }
 

@@ -27,7 +27,6 @@ type source struct {
 	wildcard bool
 	maxSize  int
 	quorum   bool
-	peek     bool
 	traits   bridge.SourceTraits
 	// unflushed says that there have been acks since the last flush.
 	unflushed bool

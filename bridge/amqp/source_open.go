@@ -38,7 +38,7 @@ func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge
 		return nil, err
 	}
 	s := &source{
-		conn: c, address: address, maxSize: spec.MaxMessageSize, peek: spec.Peek, wake: make(chan struct{}, 1),
+		conn: c, address: address, maxSize: spec.MaxMessageSize, wake: make(chan struct{}, 1),
 		window: newWindow(spec.Window, spec.WindowBytes),
 	}
 	s.drained.L = &s.mu
@@ -62,7 +62,7 @@ func (s *source) open(ctx context.Context, b *broker, spec bridge.SourceSpec) (e
 	}
 	if s.address.Kind == message.Topic {
 		if err := s.conn.checkTopic(s.address.Name, true); err != nil {
-			return err
+			return fmt.Errorf("%w: %w", bridge.ErrBadAddress, err)
 		}
 		s.wildcard = hasWildcard(s.address.Name)
 		if s.traits.BrokerID, err = b.identify(ctx, s.conn); err != nil {
@@ -104,6 +104,9 @@ func (s *source) prepareRabbit(ctx context.Context, b *broker, spec bridge.Sourc
 	case "quorum":
 		s.quorum = true
 		s.traits.LimitsDeliveries = fmt.Sprint(state.Arguments["x-delivery-limit"]) != "-1"
+		if spec.Peek && s.traits.LimitsDeliveries {
+			return "", errors.New("a peek counts as a delivery, and this quorum queue discards a message after too many: its x-delivery-limit is not -1")
+		}
 		// Sorting takes the whole backlog, of which a shared reader should take its share.
 		if state.Consumers == 0 && !spec.Shared {
 			s.window.SortFirst(state.Ready)
