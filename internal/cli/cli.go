@@ -45,8 +45,20 @@ func newRoot() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(demoCommand(), initCommand(), withVariables(checkCommand()), withVariables(runCommand()), selectCommand(), withVariables(testCommand()),
-		statusCommand(), pauseCommand(), resumeCommand(), heldCommand(), replayCommand(), storeCommand())
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Running:", []*cobra.Command{demoCommand(), initCommand(), withVariables(checkCommand()), withVariables(runCommand())}},
+		{"Messages and filters:", []*cobra.Command{sendCommand(), receiveCommand(), selectCommand(), filterCommand(), withVariables(testCommand())}},
+		{"Operating:", []*cobra.Command{statusCommand(), pauseCommand(), resumeCommand(), heldCommand(), replayCommand(), storeCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, command := range group.commands {
+			command.GroupID = group.title
+			root.AddCommand(command)
+		}
+	}
 	return root
 }
 
