@@ -38,6 +38,11 @@ type job struct {
 	forgotten bool
 }
 
+// mayGo reports whether there is a job, and nothing known keeps it from its destination.
+func (j *job) mayGo(now message.Time) bool {
+	return j != nil && j.failure == "" && j.entry.Failure == "" && j.notBefore <= now
+}
+
 // lane is the jobs of one unit, in order. Jobs with no unit share one lane.
 //
 // The jobs that are out are always at the front. A lane sends again only when

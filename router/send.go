@@ -47,7 +47,7 @@ func (d *dispatcher) launchRun(l *lane, batch *sentBatch, envelopes []bridge.Env
 	if l.out > 0 && !pipelined {
 		return envelopes
 	}
-	for l.unsent != nil && l.unsent.failure == "" && l.unsent.entry.Failure == "" && l.unsent.notBefore <= now {
+	for l.unsent.mayGo(now) {
 		if d.intercept(l.unsent, now) {
 			continue
 		}
@@ -61,7 +61,7 @@ func (d *dispatcher) launchRun(l *lane, batch *sentBatch, envelopes []bridge.Env
 	}
 	if l.out == 0 {
 		d.touch(l)
-	} else if pipelined && l.unsent != nil {
+	} else if pipelined && l.unsent.mayGo(now) {
 		d.makeReady(l, d.main)
 	}
 	return envelopes

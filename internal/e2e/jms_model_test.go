@@ -22,20 +22,24 @@ func TestWholeMessagesReturnFromEveryProtocol(t *testing.T) {
 		t.Run(kind.Name, func(t *testing.T) {
 			rabbit := testbroker.RabbitAMQP.Shared(t)
 			first, between, last := rabbit.Queue(t), kind.Shared(t).Queue(t), rabbit.Queue(t)
-			var samples []bridgetest.Sample
+			// ActiveMQ lets persistent messages pass others, so the samples are told apart by name.
+			samples := map[string]*message.Message{}
 			for _, sample := range bridgetest.Samples() {
 				// A temporary ReplyTo is replaced on purpose, and a delivery time is acted on.
 				if !sample.Message.ReplyTo.IsTemporary() && sample.Message.DeliveryTime < message.Now() {
-					samples = append(samples, sample)
+					sample.Message.Properties.Set("sample", message.StringValue(sample.Name))
+					samples[sample.Name] = sample.Message
 					send(t, first, sample.Message)
 				}
 			}
 			startRouter(t, brokerBlock("amqp", first)+brokerBlock("other", between)+withStore+
 				hop("there", "amqp", first, "other", between)+hop("back", "other", between, "amqp", last))
-			for i, got := range take(t, last, len(samples)) {
-				if differences := bridgetest.Differences(samples[i].Message, got); len(differences) > 0 {
-					t.Errorf("%s: %q", samples[i].Name, differences)
+			for _, got := range take(t, last, len(samples)) {
+				name, _ := got.Properties.Get("sample")
+				if differences := bridgetest.Differences(samples[name.String()], got); len(differences) > 0 {
+					t.Errorf("%s: %q", name, differences)
 				}
+				samples[name.String()] = &message.Message{ID: "it has arrived already"}
 			}
 		})
 	}

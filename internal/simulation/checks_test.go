@@ -27,6 +27,9 @@ func (w *world) arrive(queue *sinkQueue, m *message.Message) {
 		}
 		return
 	}
+	if m.DeliveryTime > message.Now() {
+		w.violate("%s got %s before its time", queue.name, part)
+	}
 	if order.fate == expires {
 		w.violate("%s got %s, which had expired", queue.name, part)
 	}

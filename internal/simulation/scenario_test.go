@@ -37,6 +37,7 @@ const (
 	passes fate = iota
 	isSplit
 	isDropped
+	isDelayed
 	// failsFilter and isRefused last until the world is mended.
 	failsFilter
 	isRefused
@@ -83,7 +84,7 @@ func newScenario(random *rand.Rand) scenario {
 			next.unit = ""
 		}
 		if random.IntN(oddOneIn) == 0 {
-			next.fate = pick(random, isSplit, isSplit, isDropped, failsFilter, isRefused, isRefusedEverywhere, expires)
+			next.fate = pick(random, isSplit, isSplit, isDropped, isDelayed, failsFilter, isRefused, isRefusedEverywhere, expires)
 		}
 		s.orders = append(s.orders, next)
 	}
@@ -100,6 +101,9 @@ func (s scenario) message(o order) *message.Message {
 	m := &message.Message{ID: fmt.Sprint("id", o.number), Body: fmt.Append(nil, o.number)}
 	if !s.filterNamesUnits {
 		m.GroupID = o.unit
+	}
+	if o.fate == isDelayed && s.reliability != router.Direct {
+		m.DeliveryTime = message.TimeOf(time.Now().Add(time.Duration(o.number) * 2 * time.Second))
 	}
 	if o.fate == expires {
 		m.Expiration = message.TimeOf(time.Now().Add(-time.Second))
