@@ -67,11 +67,14 @@ type innerSink struct {
 	// unanswered counts the sends that have no result yet.
 	unanswered atomic.Int64
 	failure    atomic.Pointer[error]
+	// stale asks for a new sink, once this one is idle.
+	stale atomic.Bool
 }
 
 func (in *innerSink) Report(result Result) {
+	// To a send, a queue that is electing a leader looks like a deleted one. Opening it again tells which.
 	if result.Outcome == TryLater && blamesAddress(result.Reason) {
-		result.Outcome = Refused
+		in.stale.Store(true)
 	}
 	if in.unanswered.Add(-1) == 0 {
 		in.outer.idled.raise()
@@ -82,6 +85,7 @@ func (in *innerSink) Report(result Result) {
 // Broken harms no other address if nothing is in flight: a temporary queue may simply have ended.
 func (in *innerSink) Broken(err error) {
 	in.failure.CompareAndSwap(nil, &err)
+	in.stale.Store(true)
 	if in.unanswered.Load() > 0 {
 		in.outer.reporter.Broken(err)
 	}
@@ -125,7 +129,7 @@ func (s *addressedSink) sendTo(ctx context.Context, address message.Address, gro
 
 func (s *addressedSink) sinkFor(ctx context.Context, address message.Address) (*innerSink, error) {
 	if element, found := s.open[address]; found {
-		if in := element.Value.(*innerSink); in.failure.Load() == nil || in.unanswered.Load() > 0 {
+		if in := element.Value.(*innerSink); !in.stale.Load() || in.unanswered.Load() > 0 {
 			s.byUse.MoveToBack(element)
 			return in, nil
 		}
