@@ -16,6 +16,9 @@ type exchanger struct {
 	*publisher
 	answers    chan *nats.Msg
 	lastTicket uint64
+	// hearsEach asks for an answer to every message of a batch. That costs time,
+	// but the answer to the last does not say what was wrong with another.
+	hearsEach bool
 }
 
 func newExchanger(p *publisher) (*exchanger, error) {
@@ -30,13 +33,20 @@ func newExchanger(p *publisher) (*exchanger, error) {
 
 func (e *exchanger) exchange(envelope bridge.Envelope, subject string, control ...wire.Header) (answer, error) {
 	e.lastTicket++
+	return e.conclude(e.lastTicket, envelope, subject, control...)
+}
+
+// conclude sends the last message of an exchange, and returns the answer to it, or a
+// failure of one since the first ticket.
+func (e *exchanger) conclude(first uint64, envelope bridge.Envelope, subject string, control ...wire.Header) (answer, error) {
 	if refusal, err := e.publish(envelope, subject, e.replySubject(e.lastTicket), control...); refusal != nil || err != nil {
 		return answer{outcome: bridge.Refused, reason: refusal}, err
 	}
 	for {
 		select {
 		case msg := <-e.answers:
-			if answer, fromStream := e.readAnswer(msg); fromStream && answer.ticket == e.lastTicket {
+			answer, fromStream := e.readAnswer(msg)
+			if fromStream && (answer.ticket == e.lastTicket || answer.ticket >= first && answer.outcome != bridge.Accepted) {
 				return answer, nil
 			}
 		case <-e.life.Done():
@@ -49,12 +59,17 @@ func (e *exchanger) exchange(envelope bridge.Envelope, subject string, control .
 func (e *exchanger) exchangeAll(all []bridge.Envelope, subjectOf func(bridge.Envelope) string) (answer, error) {
 	id := wire.Header{Name: batchIDHeader, Value: bridge.IDPrefix + rand.Text()}
 	place := func(i int) wire.Header { return wire.Header{Name: batchSequenceHeader, Value: strconv.Itoa(i + 1)} }
-	last := len(all) - 1
+	last, first := len(all)-1, e.lastTicket+1
+	e.lastTicket += uint64(len(all))
 	for i, envelope := range all[:last] {
+		var reply string
+		if e.hearsEach {
+			reply = e.replySubject(first + uint64(i))
+		}
 		// The server abandons a batch that is never finished.
-		if refusal, err := e.publish(envelope, subjectOf(envelope), "", id, place(i)); refusal != nil || err != nil {
+		if refusal, err := e.publish(envelope, subjectOf(envelope), reply, id, place(i)); refusal != nil || err != nil {
 			return answer{outcome: bridge.Refused, reason: refusal}, err
 		}
 	}
-	return e.exchange(all[last], subjectOf(all[last]), id, place(last), wire.Header{Name: batchCommitHeader, Value: "1"})
+	return e.conclude(first, all[last], subjectOf(all[last]), id, place(last), wire.Header{Name: batchCommitHeader, Value: "1"})
 }

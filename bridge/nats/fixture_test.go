@@ -1,6 +1,7 @@
 package nats_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -37,9 +38,13 @@ type fixture struct {
 	queue    *testbroker.Queue
 	endpoint bridge.Endpoint
 	subject  string
-	core     *nats.Conn
-	js       jetstream.JetStream
-	stream   jetstream.Stream
+	// kind is a queue unless it is set.
+	kind message.AddressKind
+	// broker, if set, serves every source and sink. Otherwise each has its own.
+	broker bridge.Broker
+	core   *nats.Conn
+	js     jetstream.JetStream
+	stream jetstream.Stream
 }
 
 // withoutStream is on the shared server.
@@ -95,8 +100,10 @@ func (f *fixture) await(what string, happened func() bool) {
 }
 
 func (f *fixture) address() message.Address {
-	return message.Address{Kind: message.Queue, Name: f.subject}
+	return message.Address{Kind: cmp.Or(f.kind, message.Queue), Name: f.subject}
 }
+
+func (f *fixture) reach() bridge.Broker { return cmp.Or(f.broker, natsbridge.New(f.endpoint)) }
 
 // publish stores the numbers from first to last.
 func (f *fixture) publish(first, last int) {
@@ -132,7 +139,7 @@ func (f *fixture) tryRead(changes ...specChange) (*reading, error) {
 	for _, change := range changes {
 		change(&spec)
 	}
-	source, err := natsbridge.New(f.endpoint).OpenSource(f.ctx, spec)
+	source, err := f.reach().OpenSource(f.ctx, spec)
 	if err != nil {
 		return nil, err
 	}
@@ -200,7 +207,7 @@ type writing struct {
 
 func (f *fixture) tryWrite() (*writing, error) {
 	recorder := transfer.NewRecorder(4096)
-	sink, err := natsbridge.New(f.endpoint).OpenSink(f.ctx, bridge.SinkSpec{Address: f.address()}, recorder)
+	sink, err := f.reach().OpenSink(f.ctx, bridge.SinkSpec{Address: f.address()}, recorder)
 	if err != nil {
 		return nil, err
 	}

@@ -133,3 +133,17 @@ func TestAProducersControlHeadersTravelWithoutSteering(t *testing.T) {
 		t.Errorf("an ordinary client sees %v", last)
 	}
 }
+
+func TestAHeaderThatIsStatedAndEmptySurvives(t *testing.T) {
+	f := withStream(t, jetstream.StreamConfig{})
+	batch := numbers(1, 1)
+	batch[0].Message.SetHeader(message.CorrelationIDHeader, "")
+	f.write().send(batch, bridge.Accepted)
+	got := f.read().next().Message
+	if text, stated := got.Header(message.CorrelationIDHeader); text != "" || !stated {
+		t.Errorf("the correlation ID is %q, stated: %t", text, stated)
+	}
+	if _, stated := got.Header(message.TypeHeader); stated {
+		t.Error("a type is stated")
+	}
+}

@@ -123,12 +123,15 @@ func (c *connection) createStream(ctx context.Context, subject, undeclaredRetent
 }
 
 func declaredStream(streams []bridge.Stream, subject, retention string) bridge.Stream {
-	for _, stream := range streams {
-		if anyCovers(stream.Subjects, subject) {
-			return stream
-		}
+	if at := declaredFor(streams, subject); at >= 0 {
+		return streams[at]
 	}
 	return bridge.Stream{Name: nameFor(subject), Subjects: []string{subject}, Retention: retention}
+}
+
+// declaredFor returns the index of the stream that covers subject, or -1.
+func declaredFor(streams []bridge.Stream, subject string) int {
+	return slices.IndexFunc(streams, func(stream bridge.Stream) bool { return anyCovers(stream.Subjects, subject) })
 }
 
 func anyCovers(patterns []string, subject string) bool {

@@ -28,11 +28,12 @@ func (l *link) brokerID(ctx context.Context) string {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), maybeUnheard)
 		defer cancel()
 		var reply struct{ Data struct{ Account string } }
-		scope := bridge.KeyOf("user", l.endpoint.Username, l.endpoint.Credentials) // a user has one account
-		if l.request(ctx, nats.NewMsg(userInfoSubject), &reply) == nil && reply.Data.Account != "" {
-			scope = bridge.KeyOf("account", reply.Data.Account)
+		switch server := l.core.ConnectedServerId(); {
+		case l.request(ctx, nats.NewMsg(userInfoSubject), &reply) == nil && reply.Data.Account != "":
+			l.id = "nats-" + bridge.KeyOf(server, reply.Data.Account).String()
+		case l.endpoint.Username != "": // a user has one account
+			l.id = "nats-" + bridge.KeyOf(server, "user", l.endpoint.Username).String()
 		}
-		l.id = "nats-" + bridge.KeyOf(l.core.ConnectedServerId(), scope.String()).String()
 	})
 	return l.id
 }
@@ -119,7 +120,7 @@ func (c *connection) streamToSubscribe(ctx context.Context, spec bridge.SourceSp
 		obstacle = "no stream can cover a topic that starts with a wildcard"
 	case c.coreOnly.Load():
 		obstacle = errNoJetStream.Error()
-	case spec.Subscription != "" && !spec.Peek:
+	case !spec.Peek && (spec.Subscription != "" || c.endpoint.Create && declaredFor(c.endpoint.Streams, c.subject) >= 0):
 		return c.createStream(ctx, c.subject, "interest")
 	default:
 		obstacle = "no JetStream stream covers it: create one, or name a subscription and set create = true on the broker"

@@ -19,6 +19,7 @@ func (b *broker) OpenTransactor(ctx context.Context, source *bridge.SourceSpec) 
 	}
 	return attach(ctx, b.sinks.connectAlone, message.Address{}, func(c *connection) (bridge.Transactor, error) {
 		exchanger, err := newExchanger(newPublisher(c, nil, nil))
+		exchanger.hearsEach = true
 		return transactor{exchanger}, err
 	})
 }
