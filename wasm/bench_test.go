@@ -2,6 +2,8 @@ package wasm_test
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,10 +41,17 @@ func measure(b *testing.B, filter *wasm.Filter, m *message.Message, fails bool) 
 	}
 }
 
-func BenchmarkPassThrough(b *testing.B) { measure(b, loadProbe(b, wasm.Limits{}), order(""), false) }
+func measureProbes(b *testing.B, action string, fails bool) {
+	for _, language := range slices.Sorted(maps.Keys(probes)) {
+		b.Run(language, func(b *testing.B) { measure(b, load(b, wasm.Spec{Module: probes[language](b)}), order(action), fails) })
+	}
+}
+
+func BenchmarkPassThrough(b *testing.B) { measureProbes(b, "", false) }
 
 func BenchmarkJSONID(b *testing.B) {
-	measure(b, loadBuiltin(b, "jsonid", `{"path":"order.id"}`), order(""), false)
+	b.Run("go", func(b *testing.B) { measure(b, loadBuiltin(b, "jsonid", `{"path":"order.id"}`), order(""), false) })
+	b.Run("rust", func(b *testing.B) { measure(b, load(b, wasm.Spec{Module: rustModule(b)}), order("json id"), false) })
 }
 
 func BenchmarkJSONSelect(b *testing.B) {
@@ -54,7 +63,7 @@ func BenchmarkRedact(b *testing.B) {
 }
 
 // BenchmarkLoop hashes the body byte by byte, which shows the cost of fuel at its worst.
-func BenchmarkLoop(b *testing.B) { measure(b, loadProbe(b, wasm.Limits{}), order("hash"), false) }
+func BenchmarkLoop(b *testing.B) { measureProbes(b, "hash", false) }
 
 // BenchmarkPanic includes starting the instance that takes the place of the last.
-func BenchmarkPanic(b *testing.B) { measure(b, loadProbe(b, wasm.Limits{}), order("panic"), true) }
+func BenchmarkPanic(b *testing.B) { measureProbes(b, "panic", true) }

@@ -27,6 +27,14 @@ type budget struct {
 
 func (b *budget) reset(limit time.Duration) { b.left, b.fuel, b.lastRead = limit, 0, time.Time{} }
 
+// expect comes before work that is reported only once it is done. If that may
+// be long it starts the clock, or the first such work would be free.
+func (b *budget) expect(fuel int) {
+	if fuel >= meter.Tank && b.lastRead.IsZero() {
+		b.lastRead = time.Now()
+	}
+}
+
 // spend reports work that has been done.
 func (b *budget) spend(fuel int) error {
 	if b.fuel += int64(fuel); b.fuel < meter.Tank {

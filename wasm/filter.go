@@ -85,7 +85,7 @@ func (f *Filter) acquire() (*instance, error) {
 		guest := newInstance(f, blank)
 		if err := guest.start(); err != nil {
 			f.vacant <- guest.close()
-			return nil, fmt.Errorf("cannot start: %w", err)
+			return nil, fmt.Errorf("%w: %w", ErrCannotStart, err)
 		}
 		return guest, nil
 	}

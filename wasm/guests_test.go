@@ -12,6 +12,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/wasm"
+	"github.com/wasmrouter/wasmrouter/wasm/rusttest"
 )
 
 // logs collects what the shared host logs.
@@ -48,24 +49,24 @@ func (b *logBuffer) reset() {
 
 var host = wasm.NewHost(context.Background(), wasm.HostOptions{Logger: slog.New(slog.NewTextHandler(&logs, nil))})
 
-// goProbe builds the Go guest, and leaves one filter open so that the host
+// sharedGuest builds a guest once, and leaves one filter open so that the host
 // compiles it only once.
-var goProbe = sync.OnceValues(func() ([]byte, error) {
-	dir, err := os.MkdirTemp("", "probe")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-	output := filepath.Join(dir, "probe.wasm")
-	if err := wasm.BuildGo(context.Background(), "testdata/probe", output); err != nil {
-		return nil, err
-	}
-	module, err := os.ReadFile(output)
-	if err == nil {
-		_, err = host.Load(context.Background(), wasm.Spec{Module: module})
-	}
-	return module, err
-})
+func sharedGuest(build func(scratch string) ([]byte, error)) func() ([]byte, error) {
+	return sync.OnceValues(func() ([]byte, error) {
+		dir, err := os.MkdirTemp("", "probe")
+		if err != nil {
+			return nil, err
+		}
+		defer os.RemoveAll(dir)
+		module, err := build(dir)
+		if err == nil {
+			_, err = host.Load(context.Background(), wasm.Spec{Module: module})
+		}
+		return module, err
+	})
+}
+
+var goProbe = sharedGuest(func(string) ([]byte, error) { return wasm.Build(context.Background(), "testdata/probe") })
 
 func probeModule(t testing.TB) []byte {
 	t.Helper()
@@ -76,14 +77,37 @@ func probeModule(t testing.TB) []byte {
 	return module
 }
 
+// rustProject writes a guest from testdata/rust into dir, as a user's filter.
+func rustProject(dir, name string) error {
+	source, err := os.ReadFile(filepath.Join("testdata", "rust", name+".rs"))
+	if err != nil {
+		return err
+	}
+	if err := wasm.NewProject(dir, "rust"); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, "src", "lib.rs"), source, 0o666)
+}
+
+var rustProbe = sharedGuest(func(dir string) ([]byte, error) {
+	if err := rustProject(dir, "probe"); err != nil {
+		return nil, err
+	}
+	return wasm.Build(context.Background(), dir)
+})
+
 func rustModule(t testing.TB) []byte {
 	t.Helper()
-	module, err := os.ReadFile("testdata/rust/probe.wasm")
+	rusttest.Require(t)
+	module, err := rustProbe()
 	if err != nil {
 		t.Fatal(err)
 	}
 	return module
 }
+
+// probes has the guest of each SDK.
+var probes = map[string]func(testing.TB) []byte{"go": probeModule, "rust": rustModule}
 
 func load(t testing.TB, spec wasm.Spec) *wasm.Filter {
 	t.Helper()

@@ -22,6 +22,10 @@ import (
 // a call. It says nothing about the message.
 var ErrClosed = errors.New("it has been closed")
 
+// ErrCannotStart is wrapped by the error for a module that is sound, but whose
+// instance fails to start, as it does when it refuses its config.
+var ErrCannotStart = errors.New("cannot start")
+
 // HostOptions are a host's settings.
 type HostOptions struct {
 	// CacheDir keeps compiled modules from run to run. It holds machine code, so

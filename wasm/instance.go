@@ -193,7 +193,7 @@ func (in *instance) explain(trap error) error {
 		return in.abort
 	case in.memory.refused:
 		return in.limits.memoryError()
-	case in.stackLeft != nil && int32(in.stackLeft.Get()) < 0:
+	case in.stackOverflowed():
 		return errors.New("stack overflow: its calls nest too deeply")
 	case lastWords != nil:
 		return guestError(lastWords)
@@ -202,6 +202,17 @@ func (in *instance) explain(trap error) error {
 	}
 	cause, _, _ := strings.Cut(trap.Error(), "\n") // a stack trace of bare numbers follows
 	return errors.New(strings.Replace(cause, "wasm error:", "trap:", 1))
+}
+
+// stackOverflowed looks at both stacks: that of calls, and the one that Rust and C
+// keep at the bottom of memory, which traps as a bad address when it is full.
+func (in *instance) stackOverflowed() bool {
+	const redZone = 128 // what a function may use without moving the pointer
+	if in.module == nil {
+		return false
+	}
+	pointer := in.module.ExportedGlobal(exportStackPointer)
+	return int32(in.stackLeft.Get()) < 0 || pointer != nil && int32(pointer.Get()) < redZone
 }
 
 func (in *instance) reusable() bool {

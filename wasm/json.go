@@ -15,6 +15,7 @@ import (
 // jsonGet is json_get(doc, doc_size, path, path_size, out, room) -> outcome.
 func (in *instance) jsonGet(stack []uint64) {
 	doc, path := in.document(stack[0], stack[1]), in.view(stack[2], stack[3])
+	in.budget.expect(len(doc))
 	value, err := getJSON(doc, path)
 	in.spend(len(doc) + len(path))
 	stack[0] = in.deliver(value, err, in.view(stack[4], stack[5]))
@@ -25,6 +26,7 @@ func (in *instance) jsonEdit(stack []uint64) {
 	doc, path, value := in.document(stack[1], stack[2]), in.view(stack[3], stack[4]), in.view(stack[5], stack[6])
 	// A result must fit in the guest, and a document may always keep its size.
 	limit := min(max(in.limits.Output, len(doc)), in.limits.Memory)
+	in.budget.expect(2*len(doc) + len(value))
 	edited, err := editJSON(doc, jsonpath.Operation(stack[0]), path, value, limit)
 	if errors.Is(err, jsonpath.ErrTooLarge) {
 		if limit == in.limits.Memory {

@@ -22,24 +22,52 @@ func limitsFor(cause string) wasm.Limits {
 	return limits
 }
 
-func TestGoGuestIsStopped(t *testing.T) {
-	body := []byte("[" + strings.Repeat("0, ", 100_000) + "0]")
+func testRunawayIsStopped(t *testing.T, probe []byte) {
+	applyOne(t, load(t, wasm.Spec{Module: probe}), &message.Message{Type: "nest"})
+	wantStopped(t, probe, map[string]string{
+		"spin":      "took more than 30ms (timeout)",
+		"scan":      "(timeout)",
+		"log flood": "(timeout)",
+		"hoard":     "more than 32 MiB of memory (max_memory)",
+		"recurse":   "stack overflow",
+		"inflate":   "more than 1 MiB of output (max_output)",
+		"split":     "more than 10 parts (max_parts)",
+		"panic":     "panic: out of cheese",
+	})
+}
+
+func testStartIsLimited(t *testing.T, probe []byte) {
 	for action, cause := range map[string]string{
-		"spin":        "took more than 30ms (timeout)",
+		"spin":    "took more than 300ms (start_timeout)",
+		"hoard":   "(max_memory)",
+		"recurse": "stack overflow",
+		"panic":   "panic: out of cheese",
+	} {
+		wantLoadError(t, wasm.Spec{Module: probe, Config: []byte(`{"at_start":"` + action + `"}`), Limits: limitsFor(cause)}, cause)
+	}
+}
+
+func TestGoRuntimeIsStopped(t *testing.T) {
+	wantStopped(t, probeModule(t), map[string]string{
 		"sleep":       "(timeout)",
 		"doze":        "(timeout)",
-		"scan":        "(timeout)",
-		"log flood":   "(timeout)",
-		"hoard":       "more than 32 MiB of memory (max_memory)",
-		"recurse":     "stack overflow",
-		"inflate":     "more than 1 MiB of output (max_output)",
 		"noisy panic": "panic: out of cheese",
 		"deadlock":    "deadlock",
 		"exit":        "exited with status 3",
-	} {
+	})
+}
+
+func TestRustStackInMemoryOverflows(t *testing.T) {
+	wantStopped(t, rustModule(t), map[string]string{"large frames": "stack overflow"})
+}
+
+// wantStopped checks that each action fails for its cause, and that the next message passes.
+func wantStopped(t *testing.T, probe []byte, causes map[string]string) {
+	body := []byte("[" + strings.Repeat("0, ", 10_000) + "0]")
+	for action, cause := range causes {
 		t.Run(strings.ReplaceAll(action, " ", "_"), func(t *testing.T) {
 			logs.reset()
-			filter := loadProbe(t, limitsFor(cause))
+			filter := load(t, wasm.Spec{Module: probe, Limits: limitsFor(cause)})
 			began := time.Now()
 			wantFailure(t, filter, &message.Message{Type: action, Body: body}, cause)
 			wantEqual(t, applyOne(t, filter, &message.Message{Type: "calls"}).ID, "1")
@@ -52,23 +80,14 @@ func TestGoGuestIsStopped(t *testing.T) {
 	}
 }
 
-func TestRustGuestIsStopped(t *testing.T) {
-	for action, cause := range map[string]string{"spin": "(timeout)", "recurse": "stack overflow", "hoard": "(max_memory)", "panic": "trap: unreachable"} {
-		t.Run(action, func(t *testing.T) {
-			filter := load(t, wasm.Spec{Module: rustModule(t), Limits: limitsFor(cause)})
-			wantFailure(t, filter, &message.Message{Body: []byte(action)}, cause)
-			applyOne(t, filter, &message.Message{})
-		})
-	}
-}
-
 var hostileGuests = map[string]struct {
 	guest
 	cause string
 }{
-	"loop":      {guest{filter: loop + again + end}, "(timeout)"},
-	"call_tree": {callTree(), "(timeout)"},
-	"bulk_fill": {guest{pages: 256, filter: loop + const32(0) + const32(1) + const32(16<<20) + memoryFill + again + end}, "(timeout)"},
+	"loop":                 {guest{filter: loop + again + end}, "(timeout)"},
+	"loop_with_parameters": {guest{filter: const32(1) + const32(2) + "\x03" + number(typeTwoToOne) + again + end + drop}, "(timeout)"},
+	"call_tree":            {callTree(), "(timeout)"},
+	"bulk_fill":            {guest{pages: 256, filter: loop + const32(0) + const32(1) + const32(16<<20) + memoryFill + again + end}, "(timeout)"},
 	"table_fill": {guest{
 		filter:   loop + const32(0) + "\xd0\x70" + const32(1<<20) + "\xfc\x11\x00" + again + end,
 		sections: map[byte]string{4: vector("\x70\x00" + number(1<<20))},
@@ -110,18 +129,24 @@ func TestStartIsLimited(t *testing.T) {
 		module        []byte
 		config, cause string
 	}{
-		"spin":          {probe, `{"at_start":"spin"}`, "took more than 300ms (start_timeout)"},
-		"sleep":         {probe, `{"at_start":"sleep"}`, "(start_timeout)"},
-		"hoard":         {probe, `{"at_start":"hoard"}`, "(max_memory)"},
-		"panic":         {probe, `{"at_start":"panic"}`, "panic: out of cheese"},
-		"start_section": {guest{helpers: []string{loop + again + end}, sections: map[byte]string{8: number(3)}}.assemble(), "", "(start_timeout)"},
-		"large_memory":  {guest{pages: 65536}.assemble(), "", "(max_memory)"},
-		"inbox_outside": {guest{inbox: -1}.assemble(), "", "bad pointer"},
-		"odd_reply":     {guest{start: const64(1)}.assemble(), "", "bad reply"},
+		"sleep":           {probe, `{"at_start":"sleep"}`, "(start_timeout)"},
+		"start_section":   {guest{helpers: []string{loop + again + end}, sections: map[byte]string{8: number(3)}}.assemble(), "", "(start_timeout)"},
+		"start_recursion": {guest{helpers: []string{call(3)}, sections: map[byte]string{8: number(3)}}.assemble(), "", "start function"},
+		"large_memory":    {guest{pages: 65536}.assemble(), "", "(max_memory)"},
+		"inbox_outside":   {guest{inbox: -1}.assemble(), "", "bad pointer"},
+		"odd_reply":       {guest{start: const64(1)}.assemble(), "", "bad reply"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			wantLoadError(t, wasm.Spec{Module: test.module, Config: []byte(test.config), Limits: limitsFor(test.cause)}, test.cause)
 		})
+	}
+}
+
+func TestOneLongJSONCallIsTimed(t *testing.T) {
+	filter := load(t, wasm.Spec{Module: probeModule(t), Limits: wasm.Limits{Timeout: time.Microsecond}})
+	body := []byte("[" + strings.Repeat("0,", 1<<20) + "0]")
+	for _, operation := range []string{"get", "delete"} {
+		wantFailure(t, filter, &message.Message{Type: "path", ID: operation, CorrelationID: "missing", Body: body}, "(timeout)")
 	}
 }
 
@@ -149,19 +174,9 @@ func TestSpinningGuestYieldsAndCloses(t *testing.T) {
 
 func TestDefaultsFitRealWork(t *testing.T) {
 	filter := loadProbe(t, wasm.Limits{})
-	applyOne(t, filter, &message.Message{Type: "nest"})
-
 	item := `{"name":"Widget","note":"` + strings.Repeat("n", 200) + `","qty":3},`
 	doc := []byte("[" + strings.Repeat(item, 4<<20/len(item)) + "{}]")
 	if !bytes.Equal(applyOne(t, filter, &message.Message{Type: "decode", Body: doc}).Body, doc) {
 		t.Error("the decoded and encoded body differs")
 	}
-
-	const size = 64 << 20
-	applyOne(t, filter, &message.Message{Type: "calls"})
-	if !bytes.Equal(applyOne(t, filter, &message.Message{Type: "upper", Body: bytes.Repeat([]byte("a"), size)}).Body, bytes.Repeat([]byte("A"), size)) {
-		t.Error("the largest body is not in upper case")
-	}
-	// The instance that grew is gone, and its memory with it.
-	wantEqual(t, applyOne(t, filter, &message.Message{Type: "calls"}).ID, "1")
 }

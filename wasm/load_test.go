@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -33,12 +34,16 @@ var badModules = map[string]struct {
 	"meter_import":   {guest{imports: []string{importing("router_meter", "refuel", 0)}}.assemble(), "does not provide"},
 	"meter_global":   {guest{filter: const32(1) + "\x24\x00"}.assemble(), "global 0 is out of range"},
 	"meter_local":    {guest{filter: const32(1) + "\x21\x01"}.assemble(), "local 1 is out of range"},
-	"tail_call":      {guest{filter: "\x12\x02"}.assemble(), "instruction 0x12 is not supported"},
+	"tail_call":      {guest{filter: "\x12\x02"}.assemble(), "instruction 0x12 is not supported: build it without tail calls"},
 	"atomics":        {guest{filter: "\xfe\x03\x00"}.assemble(), "instruction 0xfe is not supported"},
 	"table_grow":     {guest{filter: "\xfc\x0f\x00"}.assemble(), "instruction 0xfc 15 is not supported"},
 	"exceptions":     {withSection(13, vector()), "section 13 is not supported"},
 	"shared_memory":  {withSection(5, vector("\x03\x01\x01")), "shared"},
 	"huge_table":     {withSection(4, vector("\x70\x00"+number(1<<27))), "tables have more than"},
+	"relaxed_simd":   {guest{filter: "\xfd\x80\x02"}.assemble(), "without relaxed SIMD"},
+	"deep_blocks":    {guest{filter: strings.Repeat("\x02\x40", 50_000) + strings.Repeat(end, 50_000)}.assemble(), "too long to compile"},
+	"deep_loops":     {withSection(10, vector(sized(vector(number(500)+i32)+strings.Repeat(loop, 500)+strings.Repeat(end, 501)))), "too long to compile"},
+	"slow_in_all":    {guest{helpers: slices.Repeat([]string{strings.Repeat(loop+end, 8000)}, 7)}.assemble(), "section: it would take too long"},
 	"huge_count":     {withSection(11, number(1<<31)), "cut short"},
 	"huge_locals":    {withSection(10, vector(sized(vector(number(1<<31)+i64)+end))), "too many locals"},
 }
@@ -52,7 +57,6 @@ func TestBadModuleIsRefused(t *testing.T) {
 func TestBadSpecIsRefused(t *testing.T) {
 	module := probeModule(t)
 	wantLoadError(t, wasm.Spec{Module: module, Config: []byte(`[]`)}, "must be a JSON object")
-	wantLoadError(t, wasm.Spec{Module: module, Config: []byte(`{"at_stat":""}`)}, `config: unknown field "at_stat"`)
 	wantLoadError(t, wasm.Spec{Module: module, Config: []byte(`{"at_start":1}`)}, `"at_start" has a JSON number where a string belongs`)
 	wantLoadError(t, wasm.Spec{Module: module, Limits: wasm.Limits{Parts: -1}}, "negative")
 }

@@ -22,6 +22,8 @@ const (
 	exportReserve    = "router_v1_reserve"
 	exportStart      = "router_v1_start"
 	exportFilter     = "router_v1_filter"
+	// exportStackPointer is LLVM's pointer into the stack that it keeps in memory.
+	exportStackPointer = "__stack_pointer"
 )
 
 // module is a metered, compiled module. It has a runtime of its own, so that

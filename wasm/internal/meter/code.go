@@ -28,6 +28,7 @@ type body struct {
 
 	locals  uint32 // the function's own, with its parameters
 	regions []region
+	shape   shape
 	calls   bool // whether it may call a function of the module
 }
 
@@ -54,6 +55,13 @@ func (s *rewriter) code(in *reader, out *writer) {
 	fuel := b.instructions()
 	if err := b.in.finish(); err != nil {
 		in.fail("function %d: %w", len(s.Imports)+s.bodies, err)
+	}
+	effort := b.shape.effort(b.locals, len(content))
+	if effort > maxFunctionEffort {
+		in.fail("function %d would take too long to compile: it has too many branches and locals", len(s.Imports)+s.bodies)
+	}
+	if s.effort += effort; s.effort > maxTotalEffort {
+		in.fail("it would take too long to compile")
 	}
 	if b.calls {
 		// The runtime keeps a frame's real size to itself. It grows with the
@@ -94,7 +102,9 @@ func (b *body) instructions() int {
 	for b.in.err == nil {
 		current := &b.regions[len(b.regions)-1]
 		current.fuel++
-		switch opcode := b.in.byte(); opcode {
+		opcode := b.in.byte()
+		b.shape.blocks += blocksOpened[opcode]
+		switch opcode {
 		case opBlock, opIf:
 			b.out.bytes(opcode)
 			b.blockType(&b.in, &b.out)
@@ -104,6 +114,7 @@ func (b *body) instructions() int {
 			b.blockType(&b.in, &b.out)
 			b.out.indexed(opGlobalGet, b.fuelGlobal())
 			b.regions = append(b.regions, region{blankAt: b.out.blankConstant()})
+			b.shape.loopDepth = max(b.shape.loopDepth, len(b.regions)-1)
 			b.takeFuel(&b.out)
 		case opEnd:
 			b.out.bytes(opcode)
@@ -123,6 +134,10 @@ func (b *body) instructions() int {
 			b.out.indexed(opcode, b.in.below(b.locals, "local"))
 		case opExtended:
 			b.extended(b.in.unsigned())
+		case opBrTable:
+			targets := b.in // a copy, from which to read ahead
+			b.shape.blocks += int(targets.count())
+			b.plainInstruction(opcode, &b.in, &b.out)
 		case opMemoryGrow:
 			current.fuel += growFuel
 			fallthrough
@@ -165,6 +180,7 @@ func (b *body) extended(opcode uint32) {
 		copyExtendedInstruction(opcode, &b.in, &b.out)
 		return
 	}
+	b.shape.blocks += blocksOpened[opIf]
 	b.out.indexed(opLocalTee, b.lengthLocal())
 	copyExtendedInstruction(opcode, &b.in, &b.out)
 	b.out.indexed(opGlobalGet, b.fuelGlobal())

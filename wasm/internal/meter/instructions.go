@@ -97,9 +97,22 @@ func (s *rewriter) plainInstruction(opcode byte, in *reader, out *writer) {
 		if opcode >= opFirstAccess && opcode <= opLastAccess {
 			copyAccess(in, out)
 		} else if opcode < opFirstNumeric || opcode > opLastNumeric {
-			in.fail("instruction %#x is not supported", opcode)
+			in.fail("instruction %#x is not supported%s", opcode, featureOf(opcode))
 		}
 	}
+}
+
+// featureOf names what a compiler must be told to leave out.
+func featureOf(opcode byte) string {
+	switch opcode {
+	case 0x12, 0x13, 0x15:
+		return ": build it without tail calls"
+	case 0x06, 0x07, 0x08, 0x09, 0x0a, 0x18, 0x19, 0x1f:
+		return ": build it without exceptions"
+	case 0xfe:
+		return ": build it without atomics"
+	}
+	return ""
 }
 
 func (s *rewriter) blockType(in *reader, out *writer) {
@@ -145,7 +158,10 @@ func copyExtendedInstruction(opcode uint32, in *reader, out *writer) {
 }
 
 func copyVectorInstruction(in *reader, out *writer) {
-	opcode := in.below(256, "vector instruction")
+	opcode := in.unsigned()
+	if opcode > 0xff {
+		in.fail("vector instruction %d is not supported: build it without relaxed SIMD", opcode)
+	}
 	out.unsigned(opcode)
 	switch {
 	case opcode <= 11, opcode == 92, opcode == 93: // loads and stores

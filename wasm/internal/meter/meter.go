@@ -45,7 +45,7 @@ const (
 // Limits on what the runtime allocates outside the module's memory.
 const (
 	maxModuleSize   = 128 << 20
-	maxFunctionSize = 8 << 20
+	maxFunctionSize = 2 << 20
 	maxTableEntries = 1 << 20 // in all tables
 	maxArity        = 1000
 	maxLocals       = 50_000   // in one function

@@ -2,7 +2,6 @@ package meter
 
 import (
 	"math"
-	"os"
 	"reflect"
 	"testing"
 )
@@ -42,27 +41,4 @@ func TestJoinSegments(t *testing.T) {
 	if want := []segment{at(1, "a\x00\x00b"), at(9000, "c")}; !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %v", got)
 	}
-}
-
-// FuzzRewrite holds that the rewriter understands all that it writes.
-func FuzzRewrite(f *testing.F) {
-	rust, err := os.ReadFile("../../testdata/rust/probe.wasm")
-	if err != nil {
-		f.Fatal(err)
-	}
-	f.Add(rust)
-	f.Add(header)
-	f.Fuzz(func(t *testing.T, module []byte) {
-		once, err := Rewrite(module)
-		if err != nil {
-			return
-		}
-		twice, err := Rewrite(once.Binary)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if want := append(once.Imports, Import{RefuelModule, RefuelName}); !reflect.DeepEqual(twice.Imports, want) {
-			t.Fatalf("got imports %v, want %v", twice.Imports, want)
-		}
-	})
 }

@@ -24,6 +24,7 @@ type rewriter struct {
 	tableEntries   uint64
 	bodies         int
 	totalLocals    uint64
+	effort         float64
 	segments       []segment
 	namesSegments  bool // whether code may name a segment by its index
 }

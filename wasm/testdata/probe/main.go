@@ -1,4 +1,5 @@
-// Probe is the Go guest of the host's tests. A message's type says what it does.
+// Probe is the Go guest of the host's tests. A message's type says what it does,
+// which is what the Rust guest does wherever both have that action.
 package main
 
 import (
@@ -18,7 +19,8 @@ import (
 )
 
 type config struct {
-	AtStart string `json:"at_start"`
+	AtStart string   `json:"at_start"`
+	Tags    []string `json:"tags"`
 }
 
 func init() { sdk.RegisterWithConfig(start) }
@@ -30,6 +32,7 @@ func start(c config) (sdk.Filter, error) {
 			return nil, err
 		}
 	}
+	actions["config"] = always(func(m *sdk.Message) { m.SetID(strings.Join(c.Tags, "+")) })
 	return func(m *sdk.Message) error {
 		if typ := m.Type(); typ != "" {
 			return actions[typ](m)
@@ -74,7 +77,11 @@ var actions = map[string]sdk.Filter{
 	"choose":  always(func(m *sdk.Message) { m.SetDestinations(append(m.Destinations(), "b")...) }),
 	"calls":   always(func(m *sdk.Message) { calls++; m.SetID(strconv.Itoa(calls)) }),
 	"upper":   always(func(m *sdk.Message) { m.SetBody(bytes.ToUpper(m.Body())) }),
+	"size":    always(func(m *sdk.Message) { m.SetID(strconv.Itoa(m.BodySize())) }),
 	"rewrite": always(rewrite),
+	"read":    always(readValues),
+	"path":    follow,
+	"print":   always(func(*sdk.Message) { fmt.Println("printed") }),
 	"split": always(func(m *sdk.Message) {
 		m.SetProperty("shared", sdk.Bool(true))
 		for i, line := range bytes.Fields(m.Body()) {
@@ -105,7 +112,6 @@ var actions = map[string]sdk.Filter{
 	"report": always(func(*sdk.Message) {
 		sdk.Logf(sdk.Warn, "seen %d", 1)
 		sdk.Count("seen", 2)
-		fmt.Println("printed")
 	}),
 	"world": always(func(m *sdk.Message) {
 		time.Sleep(2 * time.Millisecond)
@@ -181,4 +187,34 @@ func copyMessage(to, from *sdk.Message) {
 	for _, name := range from.AnnotationNames() {
 		to.SetAnnotation(name, from.Annotation(name))
 	}
+}
+
+func readValues(m *sdk.Message) {
+	value := m.Property("value")
+	m.DeleteProperty("value")
+	m.SetProperty("text", sdk.String(value.String()))
+	if number, ok := value.Int(); ok {
+		m.SetProperty("int", sdk.Long(number))
+	}
+	if number, ok := value.Float(); ok {
+		m.SetProperty("float", sdk.Double(number))
+	}
+	if truth, ok := value.Bool(); ok {
+		m.SetProperty("bool", sdk.Bool(truth))
+	}
+}
+
+func follow(m *sdk.Message) error {
+	path := m.CorrelationID()
+	switch m.ID() {
+	case "set":
+		return m.SetJSON(path, "[7]")
+	case "replace":
+		return m.ReplaceJSON(path, "[7]")
+	case "delete":
+		return m.DeleteJSON(path)
+	}
+	found, err := m.JSON(path)
+	m.SetBody([]byte(found.Text()))
+	return err
 }

@@ -1,0 +1,38 @@
+// Package rusttest gives tests a Rust that can build filters.
+package rusttest
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/wasmrouter/wasmrouter/internal/userdir"
+	"github.com/wasmrouter/wasmrouter/wasm"
+)
+
+// find prefers the user's own Rust to the one from scripts/install-rust.
+var find = sync.OnceValue(func() error {
+	if wasm.CheckRust(context.Background(), ".") == nil {
+		return nil
+	}
+	cache, _ := userdir.Path() // without one, nothing is found
+	programs := filepath.Join(cmp.Or(os.Getenv("WASMROUTER_BROKERS"), cache), "rust", "bin")
+	if err := os.Setenv("PATH", programs+string(os.PathListSeparator)+os.Getenv("PATH")); err != nil {
+		return err
+	}
+	return wasm.CheckRust(context.Background(), ".")
+})
+
+// Require puts such a Rust on the process's PATH. If there is none it skips the
+// test, or in CI fails it.
+func Require(t testing.TB) {
+	t.Helper()
+	if err := find(); err != nil && os.Getenv("CI") == "true" {
+		t.Fatalf("CI must run every test; run scripts/install-rust (%v)", err)
+	} else if err != nil {
+		t.Skipf("it needs Rust; run scripts/install-rust (%v)", err)
+	}
+}
