@@ -119,6 +119,7 @@ func TestWhatActiveMQConsumersSee(t *testing.T) {
 		"JSON is text":     {message.Message{ContentType: "application/json; charset=utf-8", Body: []byte("{}")}, "\n\n{}", "content-length"},
 		"plain needs none": {message.Message{Body: []byte("{}")}, "\ncontent-length:2\n", "router_meta"},
 		"unit":             {message.Message{GroupID: "c42", Body: []byte("x")}, "\nJMS_BEA_UnitOfOrder:c42\n", "transaction"},
+		"empty header":     {message.Message{Properties: message.Properties{{Name: "JMSType", Value: message.StringValue("")}}, Kind: message.Bytes}, "\ntype:\n", "router_meta"},
 		"high priority":    {message.Message{Priority: message.PriorityOf(200)}, "\npriority:9\n", "priority:0"},
 	} {
 		t.Run(name, func(t *testing.T) {

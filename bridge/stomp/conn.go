@@ -44,9 +44,8 @@ type conn struct {
 	mentioned map[string]bool
 	// begun is a transaction that has been begun and is still empty.
 	begun string
-	// idle says that it is in the pool, and lostIdle, once done is closed, that it ended there.
-	idle     atomic.Bool
-	lostIdle bool
+	// idleIn is the pool in which it waits, if any.
+	idleIn atomic.Pointer[pool]
 
 	mu       sync.Mutex
 	outgoing *bytes.Buffer
@@ -83,7 +82,9 @@ func (c *conn) start() {
 	c.unwritable, c.mentioned = make(chan struct{}), map[string]bool{}
 	c.workers.Go(func() {
 		c.err = c.readFrames()
-		c.lostIdle = c.idle.Load() && !errors.Is(c.err, net.ErrClosed)
+		if p := c.idleIn.Load(); p != nil && !errors.Is(c.err, net.ErrClosed) {
+			p.outage.Store(&c.err)
+		}
 		c.socket.Close()
 		close(c.done)
 	})

@@ -19,6 +19,8 @@ type pool struct {
 	// free has the idle connections, and nil for each that may be dialled.
 	free    chan *conn
 	waiting atomic.Int32
+	// outage is why an idle connection last ended, which can be no sink's doing.
+	outage atomic.Pointer[error]
 
 	mu sync.Mutex
 	// owners are sinks with a connection of their own, and borrowers the rest.
@@ -79,7 +81,7 @@ func (p *pool) borrow(ctx context.Context) (*conn, error) {
 		return nil, err
 	}
 	if c != nil && c.broken() == nil {
-		c.idle.Store(false)
+		c.idleIn.Store(nil)
 		return c, nil
 	}
 	if c != nil {
@@ -113,7 +115,7 @@ func (p *pool) awaitTurn(ctx context.Context) (*conn, error) {
 func (p *pool) giveBack(c *conn) {
 	if c != nil {
 		c.setReceiver(nil)
-		c.idle.Store(true)
+		c.idleIn.Store(p)
 		if len(c.mentioned) > maxRemembered {
 			c.close()
 		}
@@ -132,15 +134,15 @@ func (s *sink) borrow(ctx context.Context) error {
 	if s.conn != nil {
 		return nil
 	}
-	// An idle sink hears of an outage too, but not of what another sink did to the connection.
-	if err := s.last.broken(); err != nil && s.last.lostIdle {
-		return err
-	}
 	c, err := s.broker.pool.borrow(ctx)
 	if err != nil {
 		return err
 	}
-	s.conn, s.last, s.open.id = c, c, c.begun
+	if outage := s.broker.pool.outage.Load(); outage != s.outage {
+		s.broker.pool.giveBack(c)
+		return *outage
+	}
+	s.conn, s.open.id = c, c.begun
 	c.mention(s.encoder.destination)
 	c.setReceiver(s.confirm)
 	// The broker may have restarted while the sink had no connection to tell it so.

@@ -32,5 +32,12 @@ func (s *source) subscribeToReplies(ctx context.Context) error {
 
 // checkOnActiveMQ fails if a temporary address has ended, and sends nothing.
 func checkOnActiveMQ(ctx context.Context, c *conn, destination string) error {
-	return c.call(ctx, aborted(frame.New(frame.SEND, frame.Destination, destination))...)
+	// The SEND needs a receipt of its own, or its ERROR could come after that of the ABORT.
+	frames := aborted(frame.New(frame.SEND, frame.Destination, destination))
+	if err := c.call(ctx, frames[:2]...); err != nil {
+		return err
+	}
+	c.queue(frames[2])
+	c.flush()
+	return nil
 }

@@ -28,8 +28,8 @@ type sink struct {
 	// borrows says that conn is the pool's, and nil while the sink is idle.
 	borrows bool
 	conn    *conn
-	// last is the connection that the sink has had most recently.
-	last     *conn
+	// outage is the pool's when the sink was opened. A later one breaks the sink.
+	outage   *error
 	lessons  *lessons
 	reporter bridge.Reporter
 	// markers, unless nil, get an entry in every transaction.
@@ -71,9 +71,15 @@ func (s *sink) start(ctx context.Context) {
 	go s.run(ctx)
 }
 
+// transacts leaves out a temporary address, which has no sync to share. That it
+// has ended shows for certain only in the answer to a SEND with a receipt.
+func (s *sink) transacts() bool {
+	return s.encoder.dialect == activeMQ && (!s.address.IsTemporary() || s.markers != nil)
+}
+
 func (s *sink) Traits() bridge.SinkTraits {
 	traits := bridge.SinkTraits{BrokerID: s.brokerID}
-	if s.encoder.dialect == activeMQ {
+	if s.transacts() {
 		traits.OrderedBatch = orderedBatch
 	}
 	return traits
@@ -148,7 +154,7 @@ func (s *sink) transmit(ctx context.Context, batch []bridge.Envelope) error {
 	if err := s.borrow(ctx); err != nil {
 		return err
 	}
-	if s.conn.dialect == activeMQ {
+	if s.transacts() {
 		return s.sendInTransactions(ctx, batch)
 	}
 	if err := s.redeclare(ctx); err != nil {

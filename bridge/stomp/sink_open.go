@@ -50,7 +50,7 @@ func (b *broker) openBorrower(ctx context.Context, spec bridge.SinkSpec, reporte
 		return nil, err
 	}
 	s := b.newSink(c, destination, spec, reporter)
-	s.borrows, s.conn, s.last = true, nil, c
+	s.borrows, s.conn, s.outage = true, nil, b.pool.outage.Load()
 	if c.mention(destination) {
 		s.declaredAt = time.Time{}
 	}

@@ -64,6 +64,9 @@ func (b *broker) openSource(ctx context.Context, spec bridge.SourceSpec) (*sourc
 	if err := s.start(ctx, b); err != nil {
 		close(s.closing)
 		s.conn.leave(ctx)
+		if spec.Selector != "" && brokerSaid(err, "couldn't create topicsubscription") {
+			err = fmt.Errorf("%w, as it does of a selector that is not valid", err)
+		}
 		return nil, fmt.Errorf("subscribing to %s: %w", spec.Address, err)
 	}
 	return s, nil

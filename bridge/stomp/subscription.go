@@ -71,7 +71,7 @@ func (s *source) subscribeDurably(ctx context.Context, b *broker) error {
 func checkVirtualTopic(spec bridge.SourceSpec) error {
 	switch {
 	case !strings.HasPrefix(spec.Address.Name, virtualTopicPrefix):
-		return errors.New("ActiveMQ Classic can share a subscription only to a virtual topic, whose name starts with " + virtualTopicPrefix)
+		return fmt.Errorf("ActiveMQ Classic can share a subscription only to a virtual topic, whose name starts with %q", virtualTopicPrefix)
 	case hasWildcard(spec.Address.Name):
 		return errors.New("a shared subscription on ActiveMQ is the queue of one virtual topic, and can have no wildcard")
 	case spec.Selector != "":
@@ -122,7 +122,10 @@ func (s *source) tryPattern(ctx context.Context) error {
 	if s.spec.Selector != "" {
 		subscribe.Header.Add(selectorHeader, s.spec.Selector)
 	}
-	return s.conn.call(ctx, subscribe, frame.New(frame.UNSUBSCRIBE, frame.Id, "trial"))
+	if err := s.conn.call(ctx, subscribe); err != nil {
+		return err
+	}
+	return s.conn.call(ctx, frame.New(frame.UNSUBSCRIBE, frame.Id, "trial"))
 }
 
 // errNoSubscription asks for [broker.makeRabbitSubscription] and another try.

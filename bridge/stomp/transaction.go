@@ -16,8 +16,9 @@ import (
 //
 //	BEGIN 1, SEND, SEND, BEGIN 2 (receipt) ... COMMIT 1 (receipt), SEND, BEGIN 3 (receipt) ...
 //
-//   - ActiveMQ commits the rest of a transaction after refusing a SEND. So COMMIT
-//     waits for the receipt of the next BEGIN, which follows any such ERROR.
+//   - ActiveMQ commits the rest of a transaction after a SEND that it cannot read. So COMMIT
+//     waits for the receipt of the next BEGIN, which follows any such ERROR. A SEND that
+//     it reads and then refuses makes the COMMIT fail instead.
 //   - That receipt also follows the answer to the previous COMMIT, and an ERROR
 //     ends the connection, so what is accepted is always a prefix.
 //   - No SEND asks for a receipt. A full queue would set it aside and read on,

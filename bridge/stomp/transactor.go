@@ -82,16 +82,16 @@ func encodeFor(address message.Address, m *message.Message) (*frame.Frame, error
 }
 
 func (t *transactor) commit(ctx context.Context, id string, frames []*frame.Frame, acks []bridge.Tag) (bridge.Outcome, error) {
-	t.conn.queue(frames...)
 	if t.source != nil {
 		t.source.setFlushing(true)
 		defer t.source.setFlushing(false)
-		if err := t.source.ack(acks, frame.Transaction, id); err != nil {
-			return bridge.TryLater, err
-		}
 	}
 	spare, begin := newTransaction()
-	if err := t.conn.call(ctx, begin); blamesMessage(err) {
+	err := t.stage(ctx, id, frames, acks)
+	if err == nil {
+		err = t.conn.call(ctx, begin)
+	}
+	if blamesMessage(err) {
 		return bridge.Refused, err
 	} else if err != nil {
 		return bridge.TryLater, err
@@ -102,6 +102,25 @@ func (t *transactor) commit(ctx context.Context, id string, frames []*frame.Fram
 	// ActiveMQ searches a list of all transacted acks at each commit, and only an abort empties it.
 	t.conn.queue(frame.New(frame.ABORT, frame.Transaction, spare))
 	return bridge.Accepted, nil
+}
+
+// stage sends all but the COMMIT. The first SEND to each address waits for a receipt, since
+// ActiveMQ may otherwise object to an address too late to tell that nothing was committed.
+func (t *transactor) stage(ctx context.Context, id string, frames []*frame.Frame, acks []bridge.Tag) error {
+	reached := map[string]bool{}
+	for _, f := range frames {
+		if destination := f.Header.Get(frame.Destination); destination == "" || reached[destination] {
+			t.conn.queue(f)
+		} else if err := t.conn.call(ctx, f); err != nil {
+			return err
+		} else {
+			reached[destination] = true
+		}
+	}
+	if t.source == nil {
+		return nil
+	}
+	return t.source.ack(acks, frame.Transaction, id)
 }
 
 func (t *transactor) Close() error {

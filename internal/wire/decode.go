@@ -21,6 +21,10 @@ func (p *Protocol) Decode(m *message.Message, headers []Header) (vouched bool) {
 		if field, isField := p.Names.Field(header.Name); isField {
 			first := !tried[field]
 			tried[field] = true
+			if first && field.mayBeEmpty() && header.Value == "" {
+				m.SetHeader(message.TextHeader(JMSNames[field]), "")
+				continue
+			}
 			if first && field.set(m, p.read(field, header.Value)) {
 				continue
 			}

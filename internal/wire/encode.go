@@ -53,7 +53,8 @@ type encoder struct {
 	protocol *Protocol
 	headers  []Header
 	meta     metaWriter
-	shown    [fieldCount]bool
+	// stated are the fields that have text, and shown those that have a header.
+	stated, shown [fieldCount]bool
 }
 
 func (e *encoder) show(name, value string) { e.headers = append(e.headers, Header{name, value}) }
@@ -73,6 +74,7 @@ func (e *encoder) groupAsUnit(m *message.Message) bool {
 
 func (e *encoder) field(field Field, text string) {
 	p, shown := e.protocol, text
+	e.stated[field] = true
 	if p.Spell != nil {
 		shown = p.Spell(field, text)
 	}
@@ -96,6 +98,9 @@ func (e *encoder) field(field Field, text string) {
 
 func (e *encoder) property(property message.Property) {
 	p, name, value := e.protocol, property.Name, property.Value
+	if e.emptyField(property) {
+		return
+	}
 	if name == MetaHeader || !p.CarriesName(name) || p.IsControl(name) {
 		e.meta.addValue(entryProperty, property)
 		return
@@ -125,6 +130,24 @@ func (e *encoder) property(property message.Property) {
 	}
 }
 
+// emptyField shows a header that is stated and empty, if that is what the property stands for.
+func (e *encoder) emptyField(property message.Property) bool {
+	if property.Value.Type() != message.TypeString || property.Value.Raw() != "" {
+		return false
+	}
+	field, isField := JMSNames.Field(property.Name)
+	if !isField || !field.mayBeEmpty() {
+		return false
+	}
+	if e.stated[field] || e.protocol.Names[field] == "" || !e.protocol.CarriesValue("") {
+		e.meta.addValue(entryProperty, property)
+	} else {
+		e.show(e.protocol.Names[field], "")
+		e.shown[field] = true
+	}
+	return true
+}
+
 // readsAsField reports whether a property, if shown, would be taken for a field
 // or clash with one.
 func (e *encoder) readsAsField(name, shown string) bool {
@@ -136,7 +159,7 @@ func (e *encoder) readsAsField(name, shown string) bool {
 		return !e.protocol.Repeats
 	}
 	_, parses := field.normal(e.protocol.read(field, shown))
-	return parses
+	return parses || field.mayBeEmpty() && shown == ""
 }
 
 // isRepeatedHeader reports whether value is what Decode makes of a repeated

@@ -103,6 +103,9 @@ func (f Field) set(m *message.Message, text string) bool {
 	return true
 }
 
+// mayBeEmpty reports whether an empty header states the field, as [message.Message.SetHeader] does.
+func (f Field) mayBeEmpty() bool { return f == CorrelationID || f == Type }
+
 // normal is the field's text once it has been parsed, and whether it parses.
 func (f Field) normal(text string) (string, bool) {
 	var scratch message.Message
