@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"time"
 
 	"github.com/wasmrouter/wasmrouter/message"
 )
@@ -32,6 +33,8 @@ type SinkSpec struct {
 	// Sender, if set, asks for a [Settler]. It is the same whenever this store's
 	// route sends to this destination, and differs for every other.
 	Sender Key
+	// Unordered says that messages with no unit may pass each other.
+	Unordered bool
 }
 
 // SinkTraits are facts about an open sink that change what the engine does.
@@ -44,6 +47,9 @@ type SinkTraits struct {
 	// Delays says that the broker keeps a message back until its DeliveryTime, and
 	// that messages whose times are in order stay in order.
 	Delays bool
+	// Unhurried says that a send may rightly have no result for a long time, as
+	// when it waits for an application to pull it.
+	Unhurried bool
 	// OrderedBatch, if not zero, is the size up to which a batch is accepted as
 	// a prefix: no message of it is accepted unless all before it are. The
 	// engine then sends no larger batch, and may put a run of one unit in it.
@@ -61,7 +67,7 @@ type Envelope struct {
 	Key Key
 	// Address is where this message goes, for a sink from [ByAddress]. Others ignore it.
 	Address message.Address
-	// Unit is the message's unit or empty, for a sink from [Distributed]. Others ignore it.
+	// Unit is the message's unit or empty, for a sink that spreads its sends over several ways.
 	Unit string
 }
 
@@ -81,6 +87,11 @@ type Result struct {
 	Outcome Outcome
 	// Reason explains any outcome but Accepted and Skipped.
 	Reason error
+	// RetryAfter, with TryLater, is how long the broker asks to be sent nothing.
+	RetryAfter time.Duration
+	// Suspect, with TryLater, says that the fault may be this message's. The engine
+	// takes it for a refusal if other messages are accepted meanwhile.
+	Suspect bool
 }
 
 // Outcome is the broker's answer to a send.

@@ -42,6 +42,18 @@ type Source interface {
 	Traits() SourceTraits
 }
 
+// Measurer is a source that can ask its broker what is left. Depth may be called
+// at any time before Close, from any one goroutine.
+type Measurer interface {
+	// Depth is how many messages wait at the broker and have not been delivered
+	// to this source, or [UnknownDepth]. Either way it takes a round trip, so that
+	// a source which is quiet is known not to be cut off.
+	Depth(ctx context.Context) (int64, error)
+}
+
+// UnknownDepth is the depth at a broker that does not tell.
+const UnknownDepth = -1
+
 // ErrNoSelectors is why OpenSource fails for a spec with a Selector, on a broker that would ignore it.
 var ErrNoSelectors = errors.New("the broker would ignore the selector and deliver every message; to select in the router, use drop_unless or when")
 

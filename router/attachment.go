@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,9 @@ type attachment struct {
 	received, acked atomic.Int64
 	// appending counts the batches that the log has yet to make safe.
 	appending sync.WaitGroup
+	// measuring is held while the source is asked its depth, and guards closed.
+	measuring sync.Mutex
+	closed    bool
 	// wear is nil unless the broker limits deliveries.
 	wear *wear
 }
@@ -64,10 +68,29 @@ func (a *attachment) startAcking(broken func(error)) (closeSource func() error) 
 		a.appending.Wait()
 		close(stop)
 		acker.Wait()
+		a.measuring.Lock()
+		defer a.measuring.Unlock()
+		a.closed = true
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
 		return a.source.Close(ctx)
 	}
+}
+
+var errNotAttached = errors.New("the source is not attached")
+
+func (a *attachment) depth(ctx context.Context) (int64, error) {
+	a.measuring.Lock()
+	defer a.measuring.Unlock()
+	measurer, measures := a.source.(bridge.Measurer)
+	if a.closed {
+		return bridge.UnknownDepth, errNotAttached
+	} else if !measures {
+		return bridge.UnknownDepth, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, closeTimeout) // since closing waits for it
+	defer cancel()
+	return measurer.Depth(ctx)
 }
 
 func (a *attachment) ack(tags []bridge.Tag) error {

@@ -1,10 +1,12 @@
 package router
 
 import (
+	"cmp"
 	"container/heap"
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/message"
@@ -61,6 +63,8 @@ type dispatcher struct {
 	// waitReason is why the broker last put a message off, until it takes one.
 	waitReason   string
 	lastAccepted time.Time
+	latency      Histogram
+	bytesSaved   atomic.Int64
 	warnings     struct{ putOff, held, deadLettered, expired, abandoned throttle }
 }
 
@@ -141,6 +145,9 @@ func (d *dispatcher) nextDeadline() time.Time {
 	}
 	for _, o := range d.outlets() {
 		consider(o.deadline())
+		if len(o.ready) > 0 && o.pace.resumeAt.After(d.now) {
+			consider(o.pace.resumeAt)
+		}
 	}
 	if len(d.sleepers) > 0 {
 		consider(d.sleepers[0].wakeAt)
@@ -298,7 +305,7 @@ func (d *dispatcher) advance(l *lane) {
 	if l.setBack {
 		l.setBack = false
 		l.setbacks++
-		d.putToSleep(l, d.now.Add(resendBackoff.after(l.setbacks)))
+		d.putToSleep(l, d.now.Add(cmp.Or(d.to.RetryDelay, resendBackoff.after(l.setbacks))))
 		return
 	}
 	if l.head == nil && l.parked {
@@ -370,14 +377,4 @@ func (d *dispatcher) forget() {
 		}
 	}
 	d.wake.raise()
-}
-
-// isBusy reports whether waiting would get more done.
-func (d *dispatcher) isBusy() bool {
-	for _, o := range d.outlets() {
-		if len(o.flight) > 0 || o.session != nil && len(o.ready) > 0 && d.maySend() {
-			return true
-		}
-	}
-	return len(d.touched) > 0
 }

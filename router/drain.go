@@ -47,3 +47,17 @@ func (d *dispatcher) awaitRest(deadline <-chan time.Time) bool {
 		}
 	}
 }
+
+// isBusy reports whether waiting would get more done.
+func (d *dispatcher) isBusy() bool {
+	for _, o := range d.outlets() {
+		switch {
+		case o.session != nil && o.session.traits.Unhurried: // nobody may ever come for them
+		case len(o.flight) > 0:
+			return true
+		case o.session != nil && len(o.ready) > 0 && d.maySend() && o.pace.resumeAt.Sub(d.now) < time.Second:
+			return true
+		}
+	}
+	return len(d.touched) > 0
+}

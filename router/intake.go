@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/message"
@@ -31,6 +32,7 @@ type intake struct {
 	defaultUnit string
 	// source is how the loop trail names the broker.
 	source site
+	now    message.Time
 	// shaped and entries are kept only for their memory.
 	shaped  [][]*Entry
 	entries []*Entry
@@ -39,9 +41,9 @@ type intake struct {
 	keys     bridge.Key
 	keysUsed uint64
 
-	received, dropped atomic.Int64
-	arrivedExpired    throttle
-	unreadableWarning throttle
+	received, dropped, filterTime atomic.Int64
+	arrivedExpired                throttle
+	unreadableWarning             throttle
 
 	mu sync.Mutex
 	// unreadable are the messages that stay at the source because they could not
@@ -72,12 +74,17 @@ func (in *intake) begin(attached *attachment) {
 // take puts at most a batch of deliveries into the log.
 func (in *intake) take(ctx context.Context, deliveries []bridge.Delivery) error {
 	in.received.Add(int64(len(deliveries)))
+	in.now = message.Now()
 	in.checkClocks(deliveries)
 	for len(deliveries) > 0 {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+		began := time.Now()
 		done := spread(len(deliveries), batchBytes, func(i int) int { return in.shape(i, deliveries[i]) })
+		if len(in.shaper.everyFilter) > 0 {
+			in.filterTime.Add(int64(time.Since(began)))
+		}
 		in.keysUsed += uint64(done)
 		if err := in.append(ctx, deliveries[:done]); err != nil {
 			return err
@@ -91,7 +98,7 @@ func (in *intake) shape(i int, delivery bridge.Delivery) (bytes int) {
 	if delivery.Unreadable != nil {
 		return 0
 	}
-	raw := rawMessage{message: delivery.Message, key: delivery.Origin, keyIsBrokers: !delivery.Origin.IsZero(), defaultUnit: in.defaultUnit}
+	raw := rawMessage{message: delivery.Message, key: delivery.Origin, keyIsBrokers: !delivery.Origin.IsZero(), defaultUnit: in.defaultUnit, takenAt: in.now}
 	if !raw.keyIsBrokers {
 		raw.key = in.keys.At(in.keysUsed + uint64(i))
 	}
@@ -174,7 +181,7 @@ func (in *intake) ackFirst(ctx context.Context, receipts []receipt) error {
 }
 
 func (in *intake) checkClocks(deliveries []bridge.Delivery) {
-	now := message.Now()
+	now := in.now
 	for i := range deliveries {
 		if m := deliveries[i].Message; m != nil && m.Expired(now) {
 			in.arrivedExpired.warn(in.logger, "a message had expired when it arrived; if that is a surprise, compare the producer's clock with this machine's",

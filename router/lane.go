@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -28,6 +29,11 @@ type job struct {
 	address message.Address
 	// notBefore is its delivery time, if the router must keep it until then.
 	notBefore message.Time
+
+	// suspectedAt is when a broker first put it off for what may be its own fault, and suspicions how often.
+	suspectedAt time.Time
+	suspicions  int
+	endSpan     func(bridge.Result)
 
 	// batch is set while a sink has the job.
 	batch *sentBatch

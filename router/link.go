@@ -17,10 +17,11 @@ import (
 type link struct {
 	place Place
 	// sender is set if the sink must be able to settle doubts.
-	sender bridge.Key
-	state  *connection
-	pace   reconnector
-	events *mailbox[linkEvent]
+	sender      bridge.Key
+	state       *connection
+	reconnector reconnector
+	unordered   bool
+	events      *mailbox[linkEvent]
 	// encode, if set, makes the message that is sent.
 	encode func(*message.Message) (*message.Message, error)
 	// replies, if set, relays the replies to what is sent.
@@ -67,7 +68,7 @@ func (l *link) run(ctx context.Context) {
 		wasOpen, answered, err := l.runSession(ctx)
 		if ctx.Err() == nil {
 			l.state.down(err)
-			l.pace.wait(ctx, answered || wasOpen && time.Since(started) > reconnectBackoff.longest)
+			l.reconnector.wait(ctx, answered || wasOpen && time.Since(started) > reconnectBackoff.longest)
 		}
 	}
 }
@@ -78,7 +79,7 @@ func (l *link) runSession(ctx context.Context) (wasOpen, answered bool, reason e
 	work := newSignal()
 	s := &session{batches: newMailbox[[]bridge.Envelope](work), preparations: newMailbox[*preparation](work), events: l.events, giveUp: giveUp}
 	sink, err := open(ctx, l.place, func(ctx context.Context) (bridge.Sink, error) {
-		return l.place.Broker.OpenSink(ctx, bridge.SinkSpec{Address: l.place.Address, Sender: l.sender}, s)
+		return l.place.Broker.OpenSink(ctx, bridge.SinkSpec{Address: l.place.Address, Sender: l.sender, Unordered: l.unordered}, s)
 	})
 	if errors.Is(err, bridge.ErrCannotSettle) {
 		err = fmt.Errorf(`exactly_once is refused: %w. Set guarantee = "at_least_once" on this to`, err)

@@ -23,6 +23,7 @@ type outlet struct {
 	// salt makes the keys of this outlet differ from those of every other.
 	salt bridge.Key
 
+	pace pacer
 	// ledger is set where a send must not be repeated blindly.
 	ledger *ledger
 
@@ -31,9 +32,9 @@ type outlet struct {
 	spent   []linkEvent
 
 	// flight has the job of each ref from firstRef on, or nil once it is back.
-	flight     []*job
-	firstRef   uint64
-	batchesOut int
+	flight              []*job
+	firstRef            uint64
+	jobsOut, batchesOut int
 	// frontSince is when the oldest send became the oldest.
 	frontSince time.Time
 }
@@ -45,7 +46,11 @@ type sentBatch struct {
 }
 
 // batchLimit is how many jobs the next batch may have, which may be none.
-func (o *outlet) batchLimit() int {
+func (o *outlet) batchLimit(now time.Time) int {
+	return min(o.sinkLimit(), o.pace.allowance(now, o.jobsOut))
+}
+
+func (o *outlet) sinkLimit() int {
 	switch {
 	case o.session == nil:
 		return 0
@@ -73,6 +78,7 @@ func (o *outlet) launch(j *job, batch *sentBatch, now time.Time) bridge.Envelope
 		o.batchesOut++
 	}
 	batch.bytes += j.size
+	o.jobsOut++
 	j.batch = batch
 	o.flight = append(o.flight, j)
 	return bridge.Envelope{Ref: o.firstRef + uint64(len(o.flight)-1), Key: salted(j.entry.Key, o.salt)}
@@ -91,6 +97,7 @@ func (o *outlet) land(ref uint64, now time.Time) *job {
 	}
 	j := o.flight[index]
 	o.flight[index] = nil
+	o.jobsOut--
 	if j.batch.out--; j.batch.out == 0 {
 		o.batchesOut--
 	}
@@ -104,7 +111,7 @@ func (o *outlet) land(ref uint64, now time.Time) *job {
 
 // deadline is when the oldest send is overdue, or zero if nothing is awaited.
 func (o *outlet) deadline() time.Time {
-	if len(o.flight) == 0 || o.session == nil {
+	if len(o.flight) == 0 || o.session == nil || o.session.traits.Unhurried {
 		return time.Time{}
 	}
 	return o.frontSince.Add(o.place.timeout() + time.Duration(o.flight[0].batch.bytes/slowestLink)*time.Second)

@@ -99,6 +99,7 @@ func (d *dispatcher) hold(l *lane, hold Hold) {
 
 // evict parks a lane that has nothing out, and leaves it to the sweep.
 func (d *dispatcher) evict(l *lane, sweepIn time.Duration) {
+	d.sweep.oldestNow = earlier(d.sweep.oldestNow, l.head.entry.TakenAt)
 	d.spill(l)
 	d.discard(l.head)
 	d.retire(l)

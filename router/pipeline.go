@@ -98,12 +98,13 @@ func (p *Pipeline) newDispatcher(to *Destination) *dispatcher {
 		return &outlet{
 			salt: bridge.KeyOf(role, p.route.Name, reader.Name, to.Name, place.Address.String()),
 			link: &link{
-				place: place, state: newConnection(logger), pace: newReconnector(reader.Owner + p.route.Name + to.Name),
+				place: place, state: newConnection(logger), reconnector: newReconnector(reader.Owner + p.route.Name + to.Name),
 				events: newMailbox[linkEvent](wake), opened: p.sinkOpened,
 			},
 		}
 	}
 	d.main = newOutlet("to", to.Place, d.logger)
+	d.main.pace, d.main.unordered = newPacer(to), p.route.Order == OrderNone
 	d.main.needsDelays = to.DelaysAll && p.stored == nil
 	if to.AddressOf != nil {
 		d.main.place.Broker = bridge.ByAddress(to.Broker)
@@ -112,7 +113,13 @@ func (p *Pipeline) newDispatcher(to *Destination) *dispatcher {
 		d.main.replies = newReplyRelays(p.route, to.Place, d.logger)
 	}
 	if to.Decompress || to.Compress.Algorithm != "" {
-		d.main.encode = func(m *message.Message) (*message.Message, error) { return encodeFor(to, m, p.route.MaxMessageSize) }
+		d.main.encode = func(m *message.Message) (*message.Message, error) {
+			encoded, err := encodeFor(to, m, p.route.MaxMessageSize)
+			if err == nil && encoded.ContentEncoding != "" {
+				d.bytesSaved.Add(int64(max(len(m.Body)-len(encoded.Body), 0)))
+			}
+			return encoded, err
+		}
 	}
 	if p.stored != nil {
 		d.sweep.due = time.Now() // whatever held a unit may have been mended

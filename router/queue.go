@@ -23,6 +23,9 @@ type Entry struct {
 	To          []string
 	Reliability Reliability
 
+	// TakenAt is when the route took the message from its source.
+	TakenAt message.Time
+
 	Message *message.Message
 	// Original is the message before the filters, if it differs and may be
 	// needed as a dead letter.

@@ -41,7 +41,7 @@ func (r *refilterer) run(ctx context.Context) {
 
 // rawOfFailed recovers what the intake knew of a message that failed.
 func rawOfFailed(failed *Entry) rawMessage {
-	raw, byKey := rawMessage{message: failed.Message, key: failed.Key}, failureIdentityOfKey(failed.Key)
+	raw, byKey := rawMessage{message: failed.Message, key: failed.Key, takenAt: failed.TakenAt}, failureIdentityOfKey(failed.Key)
 	raw.keyIsBrokers = failed.Identity == byKey || len(failed.To) == 1 && failed.Identity == salted(byKey, branchSalt(failed.To[0]))
 	if failed.Unit == hiddenUnit {
 		raw.defaultUnit = hiddenUnit

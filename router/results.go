@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/message"
 )
 
 // cautiousPeriod is how long messages with no unit go one by one after a broker
@@ -13,6 +14,9 @@ import (
 const cautiousPeriod = 2 * time.Second
 
 var errConnectionEnded = errors.New("the connection ended before the broker answered")
+
+// longestRetryAfter keeps a mistaken answer from stopping a destination for days.
+const longestRetryAfter = 10 * time.Minute
 
 // collect acts on what the outlet's link has reported.
 func (d *dispatcher) collect(o *outlet) {
@@ -41,6 +45,10 @@ func (d *dispatcher) conclude(o *outlet, result bridge.Result) {
 	if j == nil {
 		return
 	}
+	if j.endSpan != nil {
+		j.endSpan(result)
+		j.endSpan = nil
+	}
 	if o == d.dead && isSharedFailure(j.entry) {
 		d.check(d.shared.sent(j.entry, d.to.Name, result.Outcome == bridge.Accepted && !j.forgotten))
 	}
@@ -49,6 +57,9 @@ func (d *dispatcher) conclude(o *outlet, result bridge.Result) {
 	}
 	if result.Outcome != bridge.Unknown {
 		o.ledger.answered(j.entry.Key)
+	}
+	if result.Outcome == bridge.TryLater && result.Suspect && d.suspect(j) {
+		result.Outcome = bridge.Refused
 	}
 	l := j.lane
 	switch result.Outcome {
@@ -62,6 +73,7 @@ func (d *dispatcher) conclude(o *outlet, result bridge.Result) {
 	case bridge.TryLater:
 		d.waitReason = reasonText(result.Reason)
 		d.warnings.putOff.warn(o.state.logger, "the broker cannot take messages now; trying again", "reason", d.waitReason)
+		o.pace.holdOff(d.now.Add(min(result.RetryAfter, longestRetryAfter)))
 		l.cautiousUntil = d.now.Add(cautiousPeriod + resendBackoff.longest)
 		d.setBack(l)
 	case bridge.Unknown:
@@ -75,6 +87,20 @@ func (d *dispatcher) conclude(o *outlet, result bridge.Result) {
 		}
 	case bridge.Skipped:
 	}
+}
+
+// suspect reports whether a job that keeps being put off has shown itself to be
+// the cause, in that another has been accepted since it first was. One with no unit
+// steps aside after a few, or nothing else would be tried.
+func (d *dispatcher) suspect(j *job) (isCause bool) {
+	isCause = j.suspicions > 0 && d.lastAccepted.After(j.suspectedAt)
+	if j.suspicions++; j.suspicions == 1 {
+		j.suspectedAt = d.now
+	}
+	if j.suspicions >= d.to.Tries {
+		d.isolate(j)
+	}
+	return isCause
 }
 
 // takeBack ends a job's time out of the dispatcher, and reports whether it still counts.
@@ -100,6 +126,9 @@ func (d *dispatcher) setBack(l *lane) {
 func (d *dispatcher) countAccepted(o *outlet, j *job) {
 	if o == d.main {
 		d.counts.Sent++
+		if j.entry.TakenAt != 0 {
+			d.latency.observe(message.TimeOf(d.now) - j.entry.TakenAt)
+		}
 		d.waitReason, d.lastAccepted = "", d.now
 		return
 	}

@@ -38,6 +38,9 @@ type Route struct {
 	// Keeping says how messages are kept on their way. Its zero value is a direct route.
 	Keeping Keeping
 
+	// Tracer may be nil.
+	Tracer Tracer
+
 	Replies Replies
 	// ReplyTimeout is how long after the last request or reply a requester's replies are still relayed.
 	ReplyTimeout time.Duration
@@ -54,6 +57,13 @@ type Route struct {
 	DrainTimeout time.Duration
 	// MaxMessageSize bounds a body, also once it is inflated.
 	MaxMessageSize int
+}
+
+// Tracer records sends. It is safe for concurrent use.
+type Tracer interface {
+	// Sending is told of each attempt. It returns the message to send in place of
+	// the entry's, and nil or a function to call with the result. It must not block.
+	Sending(route, destination string, entry *Entry) (*message.Message, func(bridge.Result))
 }
 
 // Guarantee says how often a message may arrive.
@@ -139,6 +149,11 @@ type Destination struct {
 	Decompress bool
 	// Tries, if not zero, replaces the route's for a message that this destination refuses.
 	Tries int
+	// Rate, if not zero, is the most sends in a second, and MaxInFlight the most that may await their confirms.
+	Rate        float64
+	MaxInFlight int
+	// RetryDelay, if not zero, is the pause before a message is sent again, in place of a backoff.
+	RetryDelay time.Duration
 	// AtLeastOnce excuses this destination from a route's [ExactlyOnce].
 	AtLeastOnce bool
 	// MaxReliability, unless it is zero, fails a message that is kept at a stronger level.

@@ -7,7 +7,7 @@ import (
 
 // send hands the outlet's link as many batches as its ready lanes make.
 func (d *dispatcher) send(o *outlet) {
-	for limit := o.batchLimit(); limit > 0 && len(o.ready) > 0 && d.fault == nil; limit = o.batchLimit() {
+	for limit := o.batchLimit(d.now); limit > 0 && len(o.ready) > 0 && d.fault == nil; limit = o.batchLimit(d.now) {
 		batch := &sentBatch{}
 		envelopes := make([]bridge.Envelope, 0, min(limit, len(o.ready)))
 		for len(o.ready) > 0 && len(envelopes) < limit && batch.bytes < batchBytes {
@@ -26,6 +26,7 @@ func (d *dispatcher) send(o *outlet) {
 		if len(envelopes) == 0 {
 			continue
 		}
+		o.pace.spend(d.now, len(envelopes))
 		if o.ledger != nil {
 			o.ledger.begin(o.flight, o.salt, d.now)
 			d.change.Sync = true
@@ -54,6 +55,9 @@ func (d *dispatcher) launchRun(l *lane, batch *sentBatch, envelopes []bridge.Env
 		j := l.takeUnsent()
 		envelope := d.main.launch(j, batch, d.now)
 		envelope.Message, envelope.Address, envelope.Unit = j.entry.Message, j.address, j.entry.Unit
+		if d.route.Tracer != nil {
+			envelope.Message, j.endSpan = d.route.Tracer.Sending(d.route.Name, d.to.Name, j.entry)
+		}
 		envelopes = append(envelopes, envelope)
 		if len(envelopes) == limit || batch.bytes >= batchBytes || !pipelined && !d.main.isOrdered() {
 			break

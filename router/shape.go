@@ -44,6 +44,7 @@ type rawMessage struct {
 	keyIsBrokers bool
 	// defaultUnit is the unit if the message names none.
 	defaultUnit string
+	takenAt     message.Time
 	// replay is set for a dead letter.
 	replay *replayed
 }
@@ -160,7 +161,7 @@ func (s *shaper) entry(raw rawMessage, part *message.Message, to []string) *Entr
 	}
 	entry := &Entry{
 		Unit: s.route.unitOf(part, raw.message, raw.defaultUnit), Key: raw.key, To: to, Message: part,
-		Reliability: s.route.Keeping.levelOf(raw.message), Replayed: raw.replay != nil,
+		Reliability: s.route.Keeping.levelOf(raw.message), Replayed: raw.replay != nil, TakenAt: raw.takenAt,
 	}
 	if part != raw.message && s.route.DeadLetter != nil {
 		entry.Original = raw.message

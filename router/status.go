@@ -1,6 +1,14 @@
 package router
 
-import "time"
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/message"
+)
 
 // RouteStatus is what a route is doing, and why not more.
 type RouteStatus struct {
@@ -13,6 +21,8 @@ type RouteStatus struct {
 	// Received counts deliveries, and Dropped those of them that the filters dropped.
 	Received int64 `json:"received"`
 	Dropped  int64 `json:"dropped"`
+	// FilterTime is how long the route has waited for its filters, in all.
+	FilterTime time.Duration `json:"filter_time_ns"`
 	// Unacknowledged is the deliveries that the source is waiting to hear about.
 	Unacknowledged int64 `json:"unacknowledged"`
 	// WindowFull says that the source can deliver no more until some are acknowledged.
@@ -42,6 +52,16 @@ type DestinationStatus struct {
 	// Pending is the messages that have yet to arrive, the held ones among them.
 	Pending   int `json:"pending"`
 	HeldUnits int `json:"held_units"`
+	// Parked is those of the pending whose units are held, or have long been waiting.
+	Parked int `json:"parked"`
+	// HoldsRoute says that a held message keeps everything else back.
+	HoldsRoute bool `json:"holds_route,omitempty"`
+	// OldestAt is when the oldest pending message was taken, as far as is known. It is zero if none is pending.
+	OldestAt time.Time `json:"oldest_at,omitzero"`
+	// BytesSaved is what compression has saved.
+	BytesSaved int64 `json:"bytes_saved"`
+	// Latency is from taking a message to its confirm.
+	Latency Histogram `json:"latency"`
 }
 
 // DestinationCounts count messages since the route started.
@@ -61,7 +81,8 @@ type DestinationCounts struct {
 func (p *Pipeline) Status() RouteStatus {
 	status := RouteStatus{
 		Name: p.route.Name, Paused: p.running.reason(), Source: p.source.snapshot(),
-		Received: p.intake.received.Load(), Dropped: p.intake.dropped.Load(), Unreadable: len(p.intake.heldAtSource()),
+		FilterTime: time.Duration(p.intake.filterTime.Load()),
+		Received:   p.intake.received.Load(), Dropped: p.intake.dropped.Load(), Unreadable: len(p.intake.heldAtSource()),
 	}
 	if attached := p.attached.Load(); attached != nil {
 		acked := attached.acked.Load()
@@ -83,13 +104,53 @@ func (d *dispatcher) status() DestinationStatus {
 	depth := d.queue.Depth()
 	status := DestinationStatus{
 		Name: d.to.Name, Paused: d.paused, Sink: d.main.state.snapshot(), WaitReason: d.waitReason,
-		DestinationCounts: d.counts, Pending: depth.Entries, HeldUnits: depth.HeldUnits,
+		DestinationCounts: d.counts, Pending: depth.Entries, HeldUnits: depth.HeldUnits, Parked: depth.Parked,
+		OldestAt: d.oldest(depth), BytesSaved: d.bytesSaved.Load(), Latency: d.latency,
 	}
 	if d.dead != nil {
 		status.DeadLetter = new(d.dead.state.snapshot())
 	}
 	if d.barrier != nil && d.barrier.hold.IsSet() {
-		status.HeldUnits++
+		status.HeldUnits, status.HoldsRoute = status.HeldUnits+1, true
 	}
 	return status
+}
+
+// oldest goes by the lanes, since what is still in the log is younger, and by what the sweep has seen of the lot.
+func (d *dispatcher) oldest(depth Depth) time.Time {
+	var oldest message.Time
+	if depth.Parked > 0 {
+		oldest = d.sweep.oldest()
+	}
+	for _, l := range d.lanes {
+		if l.head != nil {
+			oldest = earlier(oldest, l.head.entry.TakenAt)
+		}
+	}
+	if oldest == 0 {
+		return time.Time{}
+	}
+	return oldest.Std()
+}
+
+// earlier takes zero for no time at all.
+func earlier(a, b message.Time) message.Time { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+
+// IsReady reports whether the route can take messages: its source is attached,
+// and its store, if it has one, has room. A direct route needs its destinations too.
+func (s RouteStatus) IsReady() bool {
+	if s.Store != nil {
+		return s.Source.Connected && s.Store.Full == ""
+	}
+	return s.Source.Connected && !slices.ContainsFunc(s.Destinations, func(to DestinationStatus) bool { return !to.Sink.Connected })
+}
+
+// SourceDepth asks the source's broker how many messages it has yet to deliver.
+// The answer may be [bridge.UnknownDepth].
+func (p *Pipeline) SourceDepth(ctx context.Context) (int64, error) {
+	attached := p.attached.Load()
+	if attached == nil {
+		return bridge.UnknownDepth, errNotAttached
+	}
+	return attached.depth(ctx)
 }

@@ -1,6 +1,10 @@
 package router
 
-import "time"
+import (
+	"time"
+
+	"github.com/wasmrouter/wasmrouter/message"
+)
 
 // sweepStep is how many parked units are tried at a time.
 const sweepStep = 64
@@ -24,7 +28,12 @@ type sweep struct {
 	// does, and anyUnheld whether it has met others.
 	heldDue              time.Time
 	triesHeld, anyUnheld bool
+	// oldestNow and oldestBefore are of the entries that have been put back in the
+	// lot since the held ones were last all tried, and in the round before.
+	oldestNow, oldestBefore message.Time
 }
+
+func (s *sweep) oldest() message.Time { return earlier(s.oldestNow, s.oldestBefore) }
 
 func (s *sweep) schedule(due time.Time) {
 	if s.due.IsZero() || s.from == "" && due.Before(s.due) {
@@ -62,6 +71,9 @@ func (d *dispatcher) continueSweep() {
 	}
 	if s.from == "" {
 		s.triesHeld, s.anyUnheld = !d.now.Before(s.heldDue), false
+		if s.triesHeld {
+			s.oldestNow, s.oldestBefore = 0, s.oldestNow
+		}
 	}
 	s.stepBegan, s.anyPassed = d.now, false
 	more := len(units) == sweepStep

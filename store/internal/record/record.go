@@ -3,7 +3,7 @@
 //
 //	block    S2(text(entry) ...)
 //	entry    text(destination number ...) flags reliability unit failure key[16]
-//	         identity[16]? message original? (received_on_kind received_on)?
+//	         identity[16]? message original? (received_on_kind received_on)? taken_at?
 //	message  id correlation_id type reply_to group_id user_id content_type content_encoding
 //	         reply_to_kind group_seq priority non_persistent redeliveries timestamp
 //	         expiration delivery_time body_kind list(name value) list(name value) body
@@ -32,6 +32,7 @@ const (
 	flagUnitUnknown
 	flagReplayed
 	flagReceivedOn
+	flagTakenAt
 	flagsEnd
 )
 
@@ -73,7 +74,7 @@ func appendEntry(out []byte, entry *router.Entry) []byte {
 	flags := flag(!entry.Identity.IsZero(), flagIdentity) | flag(entry.Original != nil, flagOriginal) |
 		flag(entry.Split, flagSplit) | flag(entry.UnitUnknown, flagUnitUnknown) | flag(entry.Replayed, flagReplayed)
 	receivedOn := entry.Message.Destination
-	flags |= flag(receivedOn.Name != "", flagReceivedOn)
+	flags |= flag(receivedOn.Name != "", flagReceivedOn) | flag(entry.TakenAt != 0, flagTakenAt)
 	out = AppendNumbers(out, flags, uint64(entry.Reliability))
 	out = append(AppendText(AppendText(out, entry.Unit), entry.Failure), entry.Key[:]...)
 	if flags&flagIdentity != 0 {
@@ -85,6 +86,9 @@ func appendEntry(out []byte, entry *router.Entry) []byte {
 	}
 	if flags&flagReceivedOn != 0 {
 		out = AppendText(AppendNumbers(out, uint64(receivedOn.Kind)), receivedOn.Name)
+	}
+	if flags&flagTakenAt != 0 {
+		out = AppendNumbers(out, uint64(entry.TakenAt))
 	}
 	return out
 }
@@ -146,6 +150,9 @@ func (r *Reader) entry(to []string) *router.Entry {
 	}
 	if flags&flagReceivedOn != 0 {
 		entry.Message.Destination = message.Address{Kind: message.AddressKind(r.Number()), Name: r.Text()}
+	}
+	if flags&flagTakenAt != 0 {
+		entry.TakenAt = message.Time(r.Number())
 	}
 	return entry
 }
