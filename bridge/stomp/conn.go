@@ -262,6 +262,11 @@ func (c *conn) send(ctx context.Context, f *frame.Frame) error {
 
 // call sends frames and waits for the receipt of the last.
 func (c *conn) call(ctx context.Context, frames ...*frame.Frame) error {
+	return c.await(ctx, c.request(frames...))
+}
+
+// request sends frames, and returns a channel that the receipt of the last closes.
+func (c *conn) request(frames ...*frame.Frame) <-chan struct{} {
 	receipt := make(chan struct{})
 	c.mu.Lock()
 	c.lastCall++
@@ -271,7 +276,7 @@ func (c *conn) call(ctx context.Context, frames ...*frame.Frame) error {
 	frames[len(frames)-1].Header.Set(frame.Receipt, id)
 	c.queue(frames...)
 	c.flush()
-	return c.await(ctx, receipt)
+	return receipt
 }
 
 // await waits for an event, unless the connection or the context ends first.

@@ -30,6 +30,8 @@ type source struct {
 	varies bool
 	// unflushed says that there have been acks since the last flush.
 	unflushed bool
+	// measured is the receipt that Depth last asked for.
+	measured <-chan struct{}
 	// prefetch is how many messages the broker was asked to send ahead.
 	prefetch int
 	// arrived tells Receive to look again. acked tells the reader to, and closing to give up.

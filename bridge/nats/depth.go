@@ -1,0 +1,24 @@
+package nats
+
+import (
+	"context"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+)
+
+// Depth is what the consumer has yet to deliver for the first time.
+func (s *source) Depth(ctx context.Context) (int64, error) {
+	state, err := s.state(ctx)
+	if err != nil {
+		return bridge.UnknownDepth, s.explain(err)
+	}
+	return int64(state.NumPending), nil
+}
+
+func (l *listener) Depth(ctx context.Context) (int64, error) {
+	return bridge.UnknownDepth, l.flush(ctx)
+}
+
+func (p *peeker) Depth(ctx context.Context) (int64, error) {
+	return bridge.UnknownDepth, p.flush(ctx)
+}
