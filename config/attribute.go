@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/big"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -49,6 +50,9 @@ func (b *block) value(name string, typ cty.Type, expected string) (cty.Value, bo
 	if err != nil || value.IsNull() {
 		b.invalid(name, expected)
 		return cty.NilVal, false
+	}
+	if name != "for_each" { // an instance does not depend on the others
+		b.note(name, []byte(value.GoString()))
 	}
 	return value, true
 }
@@ -128,6 +132,23 @@ func (b *block) integer(name string, least, most int) int {
 		return 0
 	}
 	return int(number)
+}
+
+// rate reads a number for each second, or text such as "600/m".
+func (b *block) rate(name string) float64 {
+	const expected = `It must be a number of messages a second, above zero, or such as "600/m" with s, m or h.`
+	value, ok := b.value(name, cty.String, expected)
+	if !ok {
+		return 0
+	}
+	count, unit, _ := strings.Cut(strings.ToLower(strings.ReplaceAll(value.AsString(), " ", "")), "/")
+	number, err := strconv.ParseFloat(count, 64)
+	seconds := map[string]float64{"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}[unit]
+	if rate := number / seconds; err == nil && rate >= 1e-5 && rate <= 1e9 {
+		return rate
+	}
+	b.invalid(name, expected)
+	return 0
 }
 
 func (b *block) size(name string, least, most int) int {

@@ -15,7 +15,7 @@ type decoder struct {
 	config *Config
 	// destinations are the destination blocks, and modules the files of filters, by name.
 	destinations  map[string]*Place
-	modules       map[string][]byte
+	modules       map[string]module
 	variableNames []string
 	problems      Problems
 	// incomplete says that a file did not parse. What seems to be missing may then be there.
@@ -54,13 +54,14 @@ type block struct {
 	holdsSecrets bool
 
 	attributeNames, blockNames []string
+	digestState
 }
 
 func (b *block) open(title string, header hcl.Range, body *hclsyntax.Body) *block {
 	if body == nil {
 		body = &hclsyntax.Body{}
 	}
-	return &block{decoder: b.decoder, context: b.context, title: title, header: header, body: body}
+	return &block{decoder: b.decoder, context: b.context, digestState: digestState{outer: b}, title: title, header: header, body: body}
 }
 
 // labelled returns the inner blocks of a type that takes one label, or none if
@@ -83,6 +84,7 @@ func (b *block) labelled(typeName, labelName string) []*block {
 			inner.label = found.Labels[0]
 			inner.title = fmt.Sprintf("%s %q", typeName, inner.label)
 		}
+		b.note(typeName, []byte(inner.label))
 		blocks = append(blocks, inner)
 	}
 	return blocks
@@ -122,6 +124,7 @@ func (b *block) lacks(what, suggestion string) {
 
 // close reports whatever nobody asked for.
 func (b *block) close() {
+	b.note("end", nil)
 	for name, attribute := range b.body.Attributes {
 		if slices.Contains(b.attributeNames, name) {
 			continue

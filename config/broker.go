@@ -17,6 +17,7 @@ func (d *decoder) broker(b *block) *Broker {
 	b.login("username", &broker.Username)
 	b.login("password", &broker.Password)
 	b.security(broker)
+	b.httpSettings(broker)
 	broker.Timeout = b.duration("timeout")
 	broker.DuplicateWindow = b.duration("duplicate_window")
 	if broker.Protocol != AMQP && broker.Protocol != "" {
@@ -38,6 +39,10 @@ func (d *decoder) broker(b *block) *Broker {
 			b.problem(inner.header, "A stream that is never created", "The block says how to create the stream. Add create = true to the broker.")
 		}
 	}
+	if broker.Listen {
+		b.note("max_message_size", fmt.Append(nil, d.config.MaxMessageSize))
+	}
+	broker.Digest = b.digest()
 	return broker
 }
 
@@ -80,16 +85,22 @@ func (d *decoder) listener(b *block, broker *Broker) {
 		if store := d.config.Store; store != nil && store.Dir != "" && (isWithin(broker.Dir, store.Dir) || isWithin(store.Dir, broker.Dir)) {
 			b.invalid("dir", `The store needs its folder to itself. Use two side by side, such as "data/broker" and "data/store".`)
 		}
-	} else if !b.has("dir") {
+	} else if !b.has("dir") && broker.Protocol == NATS {
 		b.lacks("dir", `Add dir = "data", the folder in which the broker keeps its messages.`)
 	}
 	if broker.URL == nil {
 		return
 	}
-	if broker.URL.Scheme != "nats" {
-		b.invalid("listen", "The router can serve nats:// only. To connect to a broker, use url.")
-	} else if !isLoopback(broker.URL.Hostname()) && (broker.Username == "" || broker.Password == "") {
-		b.invalid("listen", "Anyone on the network could read and send messages. Listen on 127.0.0.1, or set username and password.")
+	const exposed = "Anyone on the network could read and send messages. Listen on 127.0.0.1, or "
+	switch local := isLoopback(broker.URL.Hostname()); {
+	case broker.URL.Scheme != "nats" && broker.Protocol != HTTP:
+		b.invalid("listen", "The router can serve http://, https:// and nats://. To connect to a broker, use url.")
+	case broker.URL.Scheme == "https" && (broker.TLS == nil || broker.TLS.Cert == ""):
+		b.invalid("listen", "To serve https it needs tls { cert, key }.")
+	case !local && broker.Protocol == HTTP && !b.has("token") && (broker.TLS == nil || broker.TLS.CA == ""):
+		b.invalid("listen", exposed+"set a token, or demand client certificates with tls { ca }.")
+	case !local && broker.Protocol == NATS && (broker.Username == "" || broker.Password == ""):
+		b.invalid("listen", exposed+"set username and password.")
 	}
 	for _, other := range d.config.Brokers {
 		switch {

@@ -28,6 +28,10 @@ type Config struct {
 	// Store is nil if the routes are direct.
 	Store *Store
 	Admin Admin
+	// Tracing is nil if no spans are exported.
+	Tracing *Tracing
+	// Files are all that was read to make the config, and its folder if it is one.
+	Files []string
 
 	// Site, if set, has been put in front of each subscription's name.
 	Site           string
@@ -52,6 +56,14 @@ type Admin struct {
 	Token  string
 }
 
+// Tracing is the tracing block.
+type Tracing struct {
+	// Endpoint is the URL of an OTLP collector's HTTP receiver.
+	Endpoint string
+	Headers  map[string]string
+	Digest   Digest
+}
+
 // Protocol is what a broker speaks.
 type Protocol string
 
@@ -59,6 +71,7 @@ const (
 	AMQP  Protocol = "amqp"
 	STOMP Protocol = "stomp"
 	NATS  Protocol = "nats"
+	HTTP  Protocol = "http"
 )
 
 // Broker is a broker to connect to, or one that the router serves.
@@ -84,6 +97,14 @@ type Broker struct {
 	DuplicateWindow time.Duration
 	Create          bool
 	Streams         []Stream
+
+	// Token is what an HTTP listener demands. The rest are for a webhook.
+	Token                      string
+	Headers                    map[string]string
+	AcceptStatus, RefuseStatus []int
+
+	// Digest changes whenever anything about the broker does, its secrets too.
+	Digest Digest
 }
 
 // Stream says how to create a JetStream stream.
@@ -151,6 +172,9 @@ type Route struct {
 	MaxSize       int64
 	DedupeWindow  time.Duration
 
+	// Digest changes whenever anything does that the route depends on.
+	Digest Digest
+
 	Replies      Replies
 	ReplyTimeout time.Duration
 
@@ -205,6 +229,9 @@ type To struct {
 	Tries          int
 	Guarantee      Guarantee
 	MaxReliability Reliability
+	Rate           float64
+	MaxInFlight    int
+	RetryDelay     time.Duration
 }
 
 // Compress is a compress block.
@@ -219,9 +246,8 @@ type Filter struct {
 	// Range is that of the module attribute.
 	Range hcl.Range
 
-	// Builtin names a module that comes with the router. Otherwise Module is the content of the file at Path.
+	// Builtin names a module that comes with the router. Otherwise Module is the content of its file.
 	Builtin string
-	Path    string
 	Module  []byte
 	// Config is a JSON object, or nil.
 	Config []byte
@@ -231,4 +257,7 @@ type Filter struct {
 	MaxMemory    int
 	MaxOutput    int
 	MaxParts     int
+
+	// Digest is the same for two filters only if one can serve as the other.
+	Digest Digest
 }

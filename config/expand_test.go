@@ -81,3 +81,41 @@ func TestTemplateValuesStayInTheirSegment(t *testing.T) {
 		}
 	}
 }
+
+func TestEndlessLoopsAreRefused(t *testing.T) {
+	for _, blocks := range []string{
+		`from "a" { queue = "o.*" }` + "\n" + `to "a" { queue = "o.${message.type}" }`,
+		`from "a" { queue = "o.>" }` + "\n" + `to "a" { queue = source.address }`,
+		`from "a" { queue = "o.>" }` + "\n" + `to "a" { topic = "o.seen" }`,
+		`from "a" { topic = "o.>" }` + "\n" + `to "b" { queue = "q" }` + "\n" + `dead_letter "a" { topic = "o.dead" }`,
+		`from "a" { queue = "q" }` + "\n" + `to "all" {}`,
+	} {
+		all := "destination \"all\" {\nbroker = [\"b\", \"a\"]\nqueue = \"q\"\n}\n"
+		if report := problemsOf(t, brokers+all+"route \"r\" {\n"+blocks+"\n}").Error(); !strings.Contains(report, "for ever") {
+			t.Errorf("%s\n%s", blocks, report)
+		}
+	}
+}
+
+func TestDigestsChangeOnlyWithWhatARouteDependsOn(t *testing.T) {
+	digests := func(text, secret, module string) (config.Digest, config.Digest) {
+		loaded := mustLoad(t, "router.hcl", text, "secret", secret, "f.wasm", module)
+		return loaded.Routes[0].Digest, loaded.Routes[0].Filters[0].Digest
+	}
+	text := strings.Replace(route(`filter "f" { module = "f.wasm" }`), `{ url = "amqp://b.example" }`, "{\nurl = \"amqp://b.example\"\npassword = file(\"secret\")\n}", 1)
+	route, filter := digests(text, "1", "1")
+	for _, edit := range []struct {
+		text, secret, module string
+		newRoute, newFilter  bool
+	}{
+		{"# A comment.\n" + text + `broker "unused" { url = "nats://c" }`, "1\n", "1", false, false},
+		{text, "2", "1", true, false},
+		{text, "1", "2", true, true},
+		{strings.Replace(text, `"out"`, `"other"`, 1), "1", "1", true, false},
+		{text + `store { dir = "d" }`, "1", "1", true, false},
+	} {
+		if r, f := digests(edit.text, edit.secret, edit.module); (r != route) != edit.newRoute || (f != filter) != edit.newFilter {
+			t.Errorf("%+v: the route changed: %v, the filter: %v", edit, r != route, f != filter)
+		}
+	}
+}

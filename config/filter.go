@@ -41,24 +41,50 @@ func (d *decoder) filter(b *block) *Filter {
 	if builtin, isBuiltin := strings.CutPrefix(module, builtinPrefix); isBuiltin && builtin != "" {
 		filter.Builtin = builtin
 	} else if module != "" {
-		content, err := d.modules[module], error(nil)
-		if content == nil {
-			content, err = readFile(d.path(module), largestModule)
-		}
+		content, sum, err := d.module(module)
+		b.note("content", sum[:])
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			b.invalid("module", fmt.Sprintf("There is no file %s. A path is relative to the config.", d.path(module)))
 		case err != nil:
 			b.invalid("module", sentence(fmt.Errorf("it cannot be read: %w", err)))
 		default:
-			filter.Path, filter.Module, d.modules[module] = d.path(module), content, content
+			filter.Module = content
 		}
 	}
 	checkPin(b, filter)
 	if b.has("config") && filter.Config == nil {
 		filter.Builtin, filter.Module = "", nil // starting it without its config would only mislead
 	}
+	b.note(b.outermostTitle(), []byte(b.label))
+	filter.Digest = b.digest()
 	return filter
+}
+
+type module struct {
+	content []byte
+	sum     Digest
+}
+
+// module reads a file once, however many instances of a route name it.
+func (d *decoder) module(name string) (_ []byte, _ Digest, err error) {
+	known, found := d.modules[name]
+	if !found {
+		if known.content, err = d.config.read(d.path(name), largestModule); err == nil {
+			known.sum = sha256.Sum256(known.content)
+			d.modules[name] = known
+		}
+	}
+	return known.content, known.sum, err
+}
+
+// outermostTitle names the route block. Filters of different blocks never share
+// instances, so that a runaway in one route cannot keep another waiting.
+func (b *block) outermostTitle() string {
+	for b.outer.outer != nil {
+		b = b.outer
+	}
+	return b.title
 }
 
 // checkPin keeps a module that is not the pinned one from being loaded at all.

@@ -12,8 +12,8 @@ import (
 	"github.com/zclconf/go-cty/cty/function/stdlib"
 )
 
-// functions are those that an expression may call. dir is what paths are relative to.
-func functions(dir string) map[string]function.Function {
+// functions are those that an expression may call.
+func functions(config *Config) map[string]function.Function {
 	return map[string]function.Function{
 		"jsonencode": stdlib.JSONEncodeFunc, "jsondecode": stdlib.JSONDecodeFunc, "csvdecode": stdlib.CSVDecodeFunc,
 		"upper": stdlib.UpperFunc, "lower": stdlib.LowerFunc, "title": stdlib.TitleFunc, "substr": stdlib.SubstrFunc,
@@ -35,7 +35,7 @@ func functions(dir string) map[string]function.Function {
 			Params: []function.Parameter{{Name: "path", Type: cty.String}},
 			Type:   function.StaticReturnType(cty.String),
 			Impl: func(arguments []cty.Value, _ cty.Type) (cty.Value, error) {
-				return file(resolve(dir, arguments[0].AsString()))
+				return config.file(resolve(config.Dir, arguments[0].AsString()))
 			},
 		}),
 	}
@@ -56,8 +56,8 @@ func env(arguments []cty.Value, _ cty.Type) (cty.Value, error) {
 }
 
 // file leaves out the final line breaks, which editors add to a secret unasked.
-func file(name string) (cty.Value, error) {
-	text, err := readText(name)
+func (c *Config) file(name string) (cty.Value, error) {
+	text, err := asText(c.read(name, maxTextFile))
 	if err != nil {
 		return cty.NilVal, err
 	}

@@ -45,6 +45,7 @@ func (b *block) instances() (instances []*block) {
 func (b *block) instance(name string, each cty.Value) *block {
 	instance := *b
 	instance.label, instance.context, instance.attributeNames = name, b.context.NewChild(), slices.Clone(b.attributeNames)
+	instance.hash = nil
 	instance.context.Variables = map[string]cty.Value{"each": each}
 	return &instance
 }

@@ -70,7 +70,9 @@ func optionalLevel(b *block, name string) Reliability {
 func toKeeping(b *block, to *To, route *Route) {
 	to.MaxReliability = optionalLevel(b, "max_reliability")
 	to.Guarantee = choice(b, "guarantee", route.Guarantee, AtLeastOnce, AtMostOnce, ExactlyOnce)
-	if to.Guarantee == ExactlyOnce && (to.Template != nil || len(to.Members) > 0) {
+	if to.Guarantee == ExactlyOnce && to.isOn(HTTP) {
+		b.problem(b.header, "exactly_once cannot send over HTTP", `Nothing can tell whether a request that timed out arrived. Set guarantee = "at_least_once" on this to; each copy has the same Idempotency-Key.`)
+	} else if to.Guarantee == ExactlyOnce && (to.Template != nil || len(to.Members) > 0) {
 		b.problem(b.header, "exactly_once needs one address", `A doubtful send can be settled at one address only. Set guarantee = "at_least_once" on this to, or write a to for each address.`)
 	}
 	if to.Guarantee != route.Guarantee && (to.Guarantee != AtLeastOnce || route.Guarantee != ExactlyOnce) {

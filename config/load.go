@@ -23,34 +23,35 @@ const maxNesting = 64
 // Load reads a config file, or the .hcl files of a folder. Each of variables
 // is NAME=VALUE, as --var gives it.
 //
-// If the error is [Problems], the Config has what could be understood, so that
-// the caller can look for more problems before it reports them.
+// With an error the Config still has its Files. With [Problems] it also has what
+// could be understood, so that the caller can look for more before it reports them.
 func Load(path string, variables ...string) (*Config, error) {
+	config := &Config{Files: []string{path}, sources: sources{}}
 	names, dir, err := filesAt(path)
 	if err != nil {
-		return nil, err
+		return config, err
 	}
-	config := &Config{Dir: dir, sources: sources{}}
+	config.Dir = dir
 	if config.Path, err = filepath.Abs(path); err != nil {
-		return nil, err
+		return config, err
 	}
-	d := &decoder{config: config, modules: map[string][]byte{}, destinations: map[string]*Place{}}
+	d := &decoder{config: config, modules: map[string]module{}, destinations: map[string]*Place{}}
 
 	top := &hclsyntax.Body{Attributes: hclsyntax.Attributes{}}
 	for _, name := range names {
-		text, err := readText(name)
+		text, err := asText(config.read(name, maxTextFile))
 		if err != nil {
-			return nil, err
+			return config, err
 		}
 		config.sources[name] = text
 		d.merge(top, d.parse(name, text))
 	}
 	root := &block{
-		decoder: d, title: "the config", body: top, context: &hcl.EvalContext{Functions: functions(dir)},
+		decoder: d, title: "the config", body: top, context: &hcl.EvalContext{Functions: functions(config)},
 		header: hcl.Range{Filename: names[0], Start: hcl.InitialPos, End: hcl.InitialPos},
 	}
 	if err := d.variables(root, variables); err != nil {
-		return nil, err
+		return config, err
 	}
 	d.top(root)
 	return config, d.problems.OrNil()
@@ -93,8 +94,19 @@ func readFile(name string, limit int) ([]byte, error) {
 	return content, err
 }
 
-func readText(name string) ([]byte, error) {
-	content, err := readFile(name, maxTextFile)
+// read notes the file among those that a reload must watch, even if it is missing.
+func (c *Config) read(name string, limit int) ([]byte, error) {
+	c.watch(name)
+	return readFile(name, limit)
+}
+
+func (c *Config) watch(name string) {
+	if !slices.Contains(c.Files, name) {
+		c.Files = append(c.Files, name)
+	}
+}
+
+func asText(content []byte, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -149,6 +161,9 @@ func (d *decoder) top(b *block) {
 	config.Site = b.name("site")
 	config.DrainTimeout = b.duration("drain_timeout")
 	config.Admin = admin(b.single("admin", ""))
+	if inner := b.single("tracing", ""); inner != nil {
+		config.Tracing = tracing(inner)
+	}
 	if inner := b.single("store", ""); inner != nil {
 		config.Store = d.store(inner)
 	}

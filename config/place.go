@@ -21,6 +21,9 @@ func (d *decoder) place(b *block) Place {
 		for _, attribute := range addressAttributes {
 			b.refuse(attribute, fmt.Sprintf("destination %q has the address already.", b.label))
 		}
+		for _, member := range named.Each() {
+			b.notePlace(member)
+		}
 		place := *named
 		place.Range = b.header
 		return place
@@ -30,8 +33,10 @@ func (d *decoder) place(b *block) Place {
 
 func (b *block) addressOn(broker *Broker) Place {
 	place := Place{Range: b.header, Broker: broker}
-	if broker == nil && !slices.ContainsFunc(addressAttributes, b.has) {
-		return place // the label may be a slip for a destination
+	defer func() { b.notePlace(place) }()
+	// With no broker, the label may be a slip for a destination. A webhook's URL is an address.
+	if (broker == nil || place.isWebhook()) && !slices.ContainsFunc(addressAttributes, b.has) {
+		return place
 	}
 	if attribute := b.oneOf(addressAttributes...); attribute != "" {
 		place.Address = message.Address{Kind: addressKinds[attribute], Name: b.name(attribute)}
@@ -41,6 +46,14 @@ func (b *block) addressOn(broker *Broker) Place {
 	}
 	return place
 }
+
+func (b *block) notePlace(place Place) {
+	if place.Broker != nil {
+		b.note(place.Broker.Name+" "+place.Address.String(), place.Broker.Digest[:])
+	}
+}
+
+func (p Place) isWebhook() bool { return p.isOn(HTTP) && !p.Broker.Listen }
 
 func (p Place) hasSegments() bool { return p.isOn(NATS) || p.Address.Kind == message.Topic }
 
@@ -98,7 +111,9 @@ func (p Place) Each() []Place {
 	return []Place{p}
 }
 
-func (p Place) isValid() bool { return p.Broker != nil && p.Broker.URL != nil && p.Address.Name != "" }
+func (p Place) isValid() bool {
+	return p.Broker != nil && p.Broker.URL != nil && (p.Address.Name != "" || p.isWebhook())
+}
 
 func (p Place) isOn(protocol Protocol) bool { return p.Broker != nil && p.Broker.Protocol == protocol }
 
@@ -109,43 +124,4 @@ func (p Place) Identity() string {
 		broker = p.Broker.Name
 	}
 	return fmt.Sprintf("%s://%s/%s", p.Broker.Protocol, broker, p.Address.Name)
-}
-
-// feeds reports whether what is sent to p is read from source, however often.
-func (p Place) feeds(source Place) bool {
-	if !p.isValid() || !source.isValid() || p.Broker.Protocol != source.Broker.Protocol {
-		return false
-	}
-	// A message is not sent to a topic twice. On NATS a queue and a topic are one subject.
-	if p.Address.Kind == message.Topic || source.Address.Kind == message.Topic && !p.isOn(NATS) {
-		return false
-	}
-	// Another login may be another NATS account, with subjects of its own.
-	if p.isOn(NATS) && p.Broker.Username != source.Broker.Username {
-		return false
-	}
-	if p.Address.Name != source.Address.Name && (!p.isOn(NATS) || !wildcardMatches(source.Address.Name, p.Address.Name)) {
-		return false
-	}
-	source.Address = p.Address
-	return p.Identity() == source.Identity()
-}
-
-// wildcardMatches reports whether pattern has a wildcard, and covers the subject.
-func wildcardMatches(pattern, subject string) bool {
-	if !strings.ContainsAny(pattern, "*>") {
-		return false
-	}
-	segments := strings.Split(subject, ".")
-	for i, wanted := range strings.Split(pattern, ".") {
-		switch {
-		case i == len(segments):
-			return false
-		case wanted == ">":
-			return true
-		case wanted != "*" && wanted != segments[i]:
-			return false
-		}
-	}
-	return len(segments) == strings.Count(pattern, ".")+1
 }

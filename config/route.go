@@ -40,10 +40,15 @@ func (d *decoder) route(b *block) *Route {
 	if inner := b.single("dead_letter", "broker"); inner != nil {
 		route.DeadLetter = new(d.sendingPlace(inner))
 		inner.close()
-		if route.DeadLetter.feeds(route.From.Place) {
+		if len(route.DeadLetter.Members) > 0 {
+			b.problem(inner.header, "A distributed destination for dead letters", "replay reads them from one place. Name one broker, which may have several URLs.")
+		}
+		if route.DeadLetter.feeds(route.From.Place, false) {
 			b.problem(inner.header, "Dead letters would go back to the source", "They would fail again for ever. Give them a queue of their own.")
 		}
 	}
+	b.note(d.config.Site, fmt.Append(nil, route.MaxMessageSize, route.MaxSize, route.Reliability, d.config.DrainTimeout))
+	route.Digest = b.digest()
 	return route
 }
 
@@ -53,8 +58,11 @@ func (d *decoder) from(b *block, route *Route) From {
 		Place: d.place(b), Consumer: b.name("consumer"),
 		Window: b.integer("window", 1, largestWindow), AllowEmptyBody: b.flag("allow_empty_body"),
 	}
-	if from.Selector = b.selector("selector"); from.isOn(NATS) {
-		b.refuse("selector", "NATS has no selectors. To select in the router, use drop_unless or when.")
+	if from.Selector = b.selector("selector"); from.isOn(NATS) || from.isOn(HTTP) {
+		b.refuse("selector", "HTTP, like NATS, has no selectors. To select in the router, use drop_unless or when.")
+	}
+	if from.isWebhook() {
+		b.problem(b.header, "A webhook cannot be read", "To take messages over HTTP, give the broker listen in place of url.")
 	}
 	d.subscription(b, &from, route)
 	if strings.ContainsAny(from.Consumer, ` .*>/\`) {
@@ -67,6 +75,8 @@ func (d *decoder) subscription(b *block, from *From, route *Route) {
 	from.Subscription, from.Shared = b.name("subscription"), b.flag("shared")
 	switch {
 	case !from.isValid():
+	case from.isOn(HTTP):
+		b.refuse("subscription", "A post is answered only once the route has it, so nothing need be kept.")
 	case from.Address.Kind != message.Topic:
 		b.refuse("subscription", "Only a topic has subscriptions.")
 		b.refuse("shared", "Only a topic has subscriptions.")
@@ -106,12 +116,13 @@ func (d *decoder) to(b *block, route *Route) *To {
 	if to.Name == "" && len(to.Members) > 0 {
 		to.Name = b.label
 	} else if to.Name == "" && to.isValid() {
-		to.Name = to.Broker.Name + "/" + to.Address.Name
+		to.Name = strings.TrimSuffix(to.Broker.Name+"/"+to.Address.Name, "/")
 	}
 	if to.Options.StampUserID && to.isValid() && to.Broker.Username == "" {
 		b.invalid("stamp_user_id", "It stamps the broker's username, and the broker has none.")
 	}
 	to.When, to.Otherwise, to.Filters = b.selector("when"), b.flag("otherwise"), d.filters(b)
+	to.Rate, to.MaxInFlight, to.RetryDelay = b.rate("rate"), b.integer("max_in_flight", 1, largestWindow), b.duration("retry_delay")
 	if to.Otherwise {
 		b.refuse("when", "otherwise takes what no when matches. Keep one of the two.")
 	}

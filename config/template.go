@@ -123,6 +123,7 @@ func (d *decoder) templatedPlace(b *block, source message.Address) (Place, *Temp
 		b.invalid(attribute, "A message cannot be sent to a wildcard.")
 	}
 	place.Address.Name = template.spell(func(name string) string { return "${" + name + "}" })
+	b.notePlace(place)
 	return place, template
 }
 

@@ -55,10 +55,10 @@ func readPEM(pathOrPEM string) ([]byte, error) {
 	if isPEM(pathOrPEM) {
 		return []byte(pathOrPEM), nil
 	}
-	return readText(pathOrPEM)
+	return asText(readFile(pathOrPEM, maxTextFile))
 }
 
-var encryptedSchemes = map[Protocol]string{AMQP: "amqps", STOMP: "stomp+ssl", NATS: "tls"}
+var encryptedSchemes = map[Protocol]string{AMQP: "amqps", STOMP: "stomp+ssl", NATS: "tls", HTTP: "https"}
 
 // security reads a broker's tls block and credentials.
 func (b *block) security(broker *Broker) {
@@ -84,7 +84,7 @@ func (b *block) security(broker *Broker) {
 	}
 	broker.TLS = &TLS{CA: file("ca"), Cert: file("cert"), Key: file("key"), ServerName: inner.name("server_name")}
 	encrypted := encryptedSchemes[broker.Protocol]
-	if broker.Listen {
+	if broker.Listen && broker.Protocol == NATS {
 		b.problem(inner.header, "The router's own broker has no TLS", "Keep it on loopback, or run a NATS server of your own.")
 	} else if broker.URL != nil && slices.ContainsFunc(append(broker.Fallbacks, broker.URL), func(u *url.URL) bool { return u.Scheme != encrypted }) {
 		b.problem(inner.header, "A tls block for a URL that is not encrypted", fmt.Sprintf("Start the URL with %s://.", encrypted))

@@ -15,6 +15,7 @@ var protocolOfScheme = map[string]Protocol{
 	"amqp": AMQP, "amqps": AMQP,
 	"stomp": STOMP, "stomp+ssl": STOMP,
 	"nats": NATS, "tls": NATS,
+	"http": HTTP, "https": HTTP,
 }
 
 // ParseBrokerURL reads a broker's URL into a Broker that has nothing else set.
@@ -33,7 +34,12 @@ func ParseBrokerURL(text string) (*Broker, error) {
 
 	// The login runs to the last @. net/url would stop at a / ? or # in the
 	// password, and take part of it for the host.
-	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
+	// A webhook's path may have an @ of its own.
+	beforePath := rest
+	if broker.Protocol == HTTP {
+		beforePath, _, _ = strings.Cut(rest, "/")
+	}
+	if at := strings.LastIndexByte(beforePath, '@'); at >= 0 {
 		username, password, _ := strings.Cut(rest[:at], ":")
 		var usernameErr, passwordErr error
 		broker.Username, usernameErr = url.PathUnescape(username)
@@ -51,7 +57,7 @@ func ParseBrokerURL(text string) (*Broker, error) {
 	if _, err := strconv.ParseUint(parsed.Port(), 10, 16); err != nil && parsed.Port() != "" {
 		return nil, errors.New("its port must be at most 65535")
 	}
-	if parsed.RawQuery != "" || parsed.Fragment != "" {
+	if parsed.RawQuery != "" && broker.Protocol != HTTP || parsed.Fragment != "" {
 		return nil, errors.New("it takes no options after a ? or #")
 	}
 	parsed.Host = strings.ToLower(parsed.Host)

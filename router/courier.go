@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,8 @@ import (
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/message"
 )
+
+var errRefused = errors.New("the broker refused the message")
 
 // courier sends messages one at a time, for the few that go past the dispatchers.
 type courier struct {
@@ -26,7 +29,7 @@ func (c *courier) deliver(ctx context.Context, m *message.Message) error {
 		case result.Outcome == bridge.Accepted:
 			return nil
 		case result.Outcome == bridge.Refused || errors.Is(result.Reason, bridge.ErrMissing) || ctx.Err() != nil:
-			return fmt.Errorf("sending to %v: %s", c.place.Address, reasonText(result.Reason))
+			return fmt.Errorf("sending to %v: %w", c.place.Address, cmp.Or(result.Reason, errRefused))
 		}
 		c.close()
 	}

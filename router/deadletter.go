@@ -19,8 +19,11 @@ const (
 	FromProperty = "router_from"
 	// LetterProperty is the same for every copy of one dead letter.
 	LetterProperty = "router_letter"
-	// PartProperty identifies the part that failed, if the filters split the message.
-	PartProperty = "router_part"
+	// FilteredProperty marks a letter that is not the unfiltered message: one part of
+	// a split, or a message that was stored before the route had a dead-letter queue.
+	FilteredProperty = "router_filtered"
+	// UnitProperty has the unit of such a letter.
+	UnitProperty = "router_unit"
 )
 
 // failedAtFormat is RFC 3339 with a fixed width, so that a selector can match it with LIKE.
@@ -47,7 +50,10 @@ func (d *dispatcher) giveUpOn(j *job) {
 			return
 		}
 		j.forAll = turn == sendForAll
+	} else {
+		j.forAll = j.entry.Failure != "" && !j.entry.Routed
 	}
+	d.sweep.resolved(j.lane, d.now, d.dead.session != nil) // the other held units must not wait for this link
 	d.makeReady(j.lane, d.dead)
 }
 
@@ -73,8 +79,10 @@ func (d *dispatcher) launchDeadLetter(j *job, batch *sentBatch) bridge.Envelope 
 	if from := j.entry.Message.Destination; from.Name != "" {
 		letter.Properties.Set(FromProperty, message.StringValue(from.String()))
 	}
-	if j.entry.Split {
-		letter.Properties.Set(PartProperty, message.StringValue(contentOf(j.entry.Message).String()))
+	if j.entry.Filtered && j.entry.Original == nil {
+		letter.Properties.Set(FilteredProperty, message.BoolValue(true))
+		// Its unit may have come from what the filters removed, or only have marked.
+		letter.Properties.Set(UnitProperty, message.StringValue(j.entry.Unit))
 	}
 
 	envelope := d.dead.launch(j, batch, d.now)

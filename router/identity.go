@@ -34,7 +34,7 @@ func (s siblings) name(parent bridge.Key, part *message.Message) bridge.Key {
 func keyByContent(parts []*Entry) {
 	names := siblings{}
 	for _, part := range parts {
-		part.Key, part.Split = names.name(part.Key, part.Message), true
+		part.Key, part.Filtered, part.Original = names.name(part.Key, part.Message), true, nil
 	}
 }
 

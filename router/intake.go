@@ -144,6 +144,14 @@ func (in *intake) append(ctx context.Context, deliveries []bridge.Delivery) erro
 			return err
 		}
 		receipts = nil
+		// These have no other copy now, so they get as long to find room as the drain has.
+		lasting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+		defer giveUp()
+		defer context.AfterFunc(ctx, func() {
+			sleep(lasting, route.DrainTimeout)
+			giveUp()
+		})()
+		ctx = lasting
 	}
 	attached.appending.Add(1)
 	err := in.log.Append(ctx, in.entries, func(err error) {

@@ -23,7 +23,7 @@ func (d *dispatcher) intercept(j *job, now message.Time) bool {
 	case judged:
 		d.condemn(j, doubtReason)
 		j.deadTries = d.to.Tries // it may have arrived, so it is no dead letter
-	case j.entry.Reliability < d.to.MaxReliability:
+	case max(j.entry.Reliability, Assured) < d.to.MaxReliability:
 		d.condemn(j, fmt.Sprintf("the message's reliability is %v, and the destination's max_reliability is %v", j.entry.Reliability, d.to.MaxReliability))
 	case !m.Expired(now):
 		return d.misaddressed(j) || d.early(j, now)

@@ -51,14 +51,19 @@ func (d *dispatcher) spillStalled() bool {
 		switch {
 		case d.dead != nil && l.head.failure != "" && l.out == 0 && (stuck || d.dead.session == nil):
 			d.hold(l, Hold{Reason: l.head.failure + "; and the dead-letter queue cannot take it now"})
-		// Where nothing is accepted, the next unit would only take this one's place.
-		case d.stored != nil && l.out == 0 && (delayed || stuck && d.lastAccepted.After(l.stalledSince)):
+		case d.stored != nil && l.out == 0 && (delayed || stuck && d.mayTakeOthers(l)):
 			d.evict(l, unheldRetry)
 		case stuck && l.head != l.tail:
 			d.spill(l)
 		}
 	}
 	return d.hasRoom()
+}
+
+// mayTakeOthers reports whether another unit could fare better than a stuck one.
+// At one address that accepts nothing, it would only take this one's place.
+func (d *dispatcher) mayTakeOthers(stuck *lane) bool {
+	return d.to.AddressOf != nil || d.to.HasMembers || d.lastAccepted.After(stuck.stalledSince)
 }
 
 // load brings up to count of a parked unit's next entries into its lane. Once

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 )
@@ -63,6 +64,17 @@ func (p *Pipeline) Pause(destination string) error {
 		d.paused, d.routePaused = d.paused || destination != "", d.routePaused || destination == ""
 		return nil
 	})
+}
+
+// PauseAs repeats the pauses of the route that this one replaces. It comes before Run.
+func (p *Pipeline) PauseAs(predecessor RouteStatus) {
+	if predecessor.Paused != "" {
+		p.running.shut(predecessor.Paused)
+	}
+	for _, d := range p.dispatchers {
+		d.routePaused = predecessor.Paused != ""
+		d.paused = slices.ContainsFunc(predecessor.Destinations, func(to DestinationStatus) bool { return to.Name == d.to.Name && to.Paused })
+	}
 }
 
 // Resume ends the pause of one destination or, if that is empty, every pause of the route.

@@ -91,7 +91,10 @@ func (p *Pipeline) newDispatcher(to *Destination) *dispatcher {
 	d := &dispatcher{
 		route: p.route, to: to, queue: p.log.Queue(to.Name), stored: p.stored, logger: p.logger.With("to", to.Name), shared: p.shared,
 		wake: wake, rested: newSignal(), lanes: map[string]*lane{}, readBuffer: make([]*Entry, 0, batchSize),
-		refilterer: &refilterer{shaper: p.shaper, requests: newMailbox[refiltering](newSignal()), results: newMailbox[refiltering](wake)},
+		refilterer: &refilterer{
+			shaper: p.shaper, log: p.log, destination: to.Name,
+			requests: newMailbox[refiltering](newSignal()), results: newMailbox[refiltering](wake),
+		},
 	}
 	newOutlet := func(role string, place Place, logger *slog.Logger) *outlet {
 		reader := p.route.From.Reader

@@ -27,17 +27,19 @@ type Entry struct {
 	TakenAt message.Time
 
 	Message *message.Message
-	// Original is the message before the filters, if it differs and may be
-	// needed as a dead letter.
+	// Filtered says that Message is not the one that was taken.
+	Filtered bool
+	// Original is the one that was taken, if Filtered and it may be needed as a dead
+	// letter. The parts of a split have none: each would keep a copy of the whole.
 	Original *message.Message
-	// Split says that the filters made other parts of Original too.
-	Split bool
 	// Replayed says that the message came back from the dead-letter queue.
 	Replayed bool
 
 	// Failure says why the message could not be filtered. Message is then the
 	// unfiltered one.
 	Failure string
+	// Routed marks a failure that concerns only the destination in To, and not whichever the route has.
+	Routed bool
 	// UnitUnknown marks a failure that came before the unit could be known.
 	// Nothing may pass such an entry.
 	UnitUnknown bool

@@ -8,9 +8,11 @@ import (
 // refilterer runs the filters again on messages that failed in them. It has a
 // goroutine of its own because a failing filter may use all of its time limit.
 type refilterer struct {
-	shaper   *shaper
-	requests *mailbox[refiltering]
-	results  *mailbox[refiltering]
+	shaper      *shaper
+	log         Log
+	destination string
+	requests    *mailbox[refiltering]
+	results     *mailbox[refiltering]
 }
 
 type refiltering struct {
@@ -18,6 +20,7 @@ type refiltering struct {
 	// failed is the job's entry, which only the dispatcher may read from the job.
 	failed  *Entry
 	entries []*Entry
+	err     error
 }
 
 func (r *refilterer) submit(j *job) { r.requests.put(refiltering{job: j, failed: j.entry}) }
@@ -33,10 +36,36 @@ func (r *refilterer) run(ctx context.Context) {
 			if ctx.Err() != nil {
 				return
 			}
-			request.entries = r.shaper.shape(rawOfFailed(request.failed), 1, nil)
+			request.entries, request.err = r.again(ctx, request.failed)
+			if ctx.Err() != nil {
+				return
+			}
 			r.results.put(request)
 		}
 	}
+}
+
+// again returns what now becomes of a failed message at this destination.
+func (r *refilterer) again(ctx context.Context, failed *Entry) ([]*Entry, error) {
+	raw := rawOfFailed(failed)
+	if failed.Routed {
+		return r.shaper.attemptFor(r.destination, raw), nil
+	}
+	entries := r.shaper.shape(raw, 1, nil)
+
+	// It may now go only to destinations that were added since it failed, such as the
+	// otherwise that it lacked. One of those that hold it hands it on to them.
+	isOwed := func(name string) bool { return slices.Contains(failed.To, name) }
+	first := slices.IndexFunc(r.shaper.destinations, isOwed)
+	if len(entries) > 0 && first >= 0 && r.shaper.destinations[first] == r.destination &&
+		!slices.ContainsFunc(entries, func(entry *Entry) bool { return slices.ContainsFunc(entry.To, isOwed) }) {
+		safe := make(chan error, 1)
+		if err := r.log.Append(ctx, entries, func(err error) { safe <- err }); err != nil {
+			return nil, err
+		}
+		return nil, <-safe
+	}
+	return slices.DeleteFunc(entries, func(entry *Entry) bool { return !slices.Contains(entry.To, r.destination) }), nil
 }
 
 // rawOfFailed recovers what the intake knew of a message that failed.
@@ -55,10 +84,10 @@ func rawOfFailed(failed *Entry) rawMessage {
 func (d *dispatcher) collectRefiltered() {
 	for _, result := range d.refilterer.results.take(nil) {
 		j := result.job
-		if !d.takeBack(j) {
+		if !d.takeBack(j) || !d.check(result.err) {
 			continue
 		}
-		entries := slices.DeleteFunc(result.entries, func(entry *Entry) bool { return !slices.Contains(entry.To, d.to.Name) })
+		entries := result.entries
 		if len(entries) == 1 && entries[0].Failure != "" {
 			j.failure = entries[0].Failure
 		} else {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -16,7 +17,8 @@ const (
 	// replayQuiet is how long a dead-letter queue must be silent to count as read to its end.
 	replayQuiet = 1500 * time.Millisecond
 	// replayWindow is how many letters a replay can pass over, since they stay unacknowledged.
-	replayWindow = 65535
+	replayWindow      = math.MaxInt16 // the most that ActiveMQ allows
+	replayWindowBytes = 4 * windowBytes
 )
 
 // ReplayOptions choose dead letters.
@@ -68,7 +70,7 @@ func (p *Pipeline) Replay(ctx context.Context, options ReplayOptions) (ReplayRes
 	source, err := open(ctx, *place, func(ctx context.Context) (bridge.Source, error) {
 		return place.Broker.OpenSource(ctx, bridge.SourceSpec{
 			Address: place.Address, Reader: bridge.Reader{Route: "replay-" + p.route.Name},
-			Window: replayWindow, WindowBytes: 4 * windowBytes, MaxMessageSize: max(p.route.MaxMessageSize, DefaultMaxMessageSize),
+			Window: replayWindow, WindowBytes: replayWindowBytes, MaxMessageSize: max(p.route.MaxMessageSize, DefaultMaxMessageSize),
 			AllowEmptyBody: p.route.From.AllowEmptyBody,
 		})
 	})
@@ -83,6 +85,11 @@ func (p *Pipeline) Replay(ctx context.Context, options ReplayOptions) (ReplayRes
 	renewed := 0
 	if err == nil {
 		renewed, err = r.renewWornLetters(ctx)
+	}
+	// The broker counts its framing too, so the window is full somewhat earlier than the sizes say.
+	wanted := options.Count == 0 || r.result.Chosen < options.Count
+	if err == nil && wanted && !r.reachedEnd && (r.stayed >= replayWindow || r.stayedBytes >= replayWindowBytes*3/4) {
+		err = fmt.Errorf("there may be more letters behind the %d that stay, which are as many as one replay can pass over", r.stayed)
 	}
 	if errors.Is(err, context.Canceled) {
 		err = context.Cause(ctx)
@@ -100,7 +107,8 @@ type replay struct {
 	intake   *intake
 	result   ReplayResult
 	// reachedEnd says that a letter has come which is younger than the replay.
-	reachedEnd bool
+	reachedEnd          bool
+	stayed, stayedBytes int
 	// staying has the letters that stay, if the broker counts their deliveries.
 	staying []bridge.Delivery
 }
@@ -144,6 +152,11 @@ func (r *replay) passesOver(delivery bridge.Delivery) bool {
 		r.result.Left++
 	}
 	stays := !chosen || r.options.DryRun
+	if stays {
+		if r.stayed++; delivery.Message != nil {
+			r.stayedBytes += entryOverhead + delivery.Message.Size()
+		}
+	}
 	if stays && delivery.Unreadable == nil && r.attached.source.Traits().LimitsDeliveries {
 		r.staying = append(r.staying, delivery)
 	}
@@ -169,36 +182,23 @@ func (r *replay) chooses(letter *message.Message) bool {
 }
 
 // replayed is what a dead letter says of where it failed.
-type replayed struct{ to, part string }
+type replayed struct {
+	to, unit string
+	filtered bool
+}
 
 // unwrap makes a letter the message that it was.
 func (r *replay) unwrap(raw *rawMessage) {
 	letter := raw.message
-	raw.replay = &replayed{to: textOf(letter, ToProperty), part: textOf(letter, PartProperty)}
+	raw.replay = &replayed{to: textOf(letter, ToProperty), unit: textOf(letter, UnitProperty)}
+	raw.replay.filtered = raw.replay.to != "" && textOf(letter, FilteredProperty) == "true"
 	// Copies of a letter are one message, unless somebody has edited one.
 	if name := textOf(letter, LetterProperty); name != "" {
 		raw.key = bridge.KeyOf("replay", name, contentOf(letter).String())
 	}
 	raw.message = letter.Clone()
 	raw.message.Destination = message.ParseAddress(textOf(letter, FromProperty))
-	for _, name := range []string{ErrorProperty, RouteProperty, FromProperty, ToProperty, FailedAtProperty, ExpirationProperty, LetterProperty, PartProperty} {
+	for _, name := range []string{ErrorProperty, RouteProperty, FromProperty, ToProperty, FailedAtProperty, ExpirationProperty, LetterProperty, FilteredProperty, UnitProperty} {
 		raw.message.Properties.Delete(name)
 	}
-}
-
-// narrow keeps of a replayed message's entries only what failed. If the filters
-// no longer make the part that failed, that is all of them.
-func (r *replayed) narrow(entries []*Entry) []*Entry {
-	if r.to != "" {
-		entries = slices.DeleteFunc(entries, func(entry *Entry) bool { return !slices.Contains(entry.To, r.to) })
-		for _, entry := range entries {
-			entry.To = []string{r.to}
-		}
-	}
-	if r.part != "" {
-		if i := slices.IndexFunc(entries, func(entry *Entry) bool { return contentOf(entry.Message).String() == r.part }); i >= 0 {
-			return entries[i : i+1]
-		}
-	}
-	return entries
 }

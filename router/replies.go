@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -168,11 +169,17 @@ func (r *replyRelays) pass(ctx context.Context, source bridge.Source, requester 
 			return err
 		}
 		for _, reply := range replies {
-			if reply.Unreadable != nil {
-				return reply.Unreadable
+			err := reply.Unreadable
+			if err == nil {
+				err = back.deliver(ctx, reply.Message)
 			}
-			if err := back.deliver(ctx, reply.Message); err != nil {
+			if errors.Is(err, bridge.ErrMissing) || ctx.Err() != nil {
 				return err
+			}
+			if err != nil { // it must not take the requester's other replies with it
+				r.mu.Lock()
+				r.warnings.warn(r.logger, "a reply cannot be relayed, and is dropped", "reply_to", requester, "reason", err)
+				r.mu.Unlock()
 			}
 			if err := source.Ack([]bridge.Tag{reply.Tag}); err != nil {
 				return err

@@ -142,6 +142,8 @@ type Destination struct {
 	Options bridge.Options
 	// DelaysAll says that the options delay every message by the same time.
 	DelaysAll bool
+	// HasMembers says that the broker is several, of which some may be down.
+	HasMembers bool
 	// KeepsReplyTo is for a broker on which replies cannot be awaited in one place.
 	KeepsReplyTo bool
 	Compress     Compression

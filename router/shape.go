@@ -2,6 +2,7 @@ package router
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -47,6 +48,8 @@ type rawMessage struct {
 	takenAt     message.Time
 	// replay is set for a dead letter.
 	replay *replayed
+	// chosen, if not nil, is given the destinations that the message is routed to.
+	chosen map[string]bool
 }
 
 // failure is why a message could not be shaped, and what is known of its unit.
@@ -59,13 +62,17 @@ type failure struct {
 // shape appends the entries for raw to out: none if it is dropped, and one with
 // a Failure for the destinations at which it fails as many tries.
 func (s *shaper) shape(raw rawMessage, tries int, out []*Entry) []*Entry {
+	if raw.replay != nil && raw.replay.filtered {
+		return append(out, s.resent(raw))
+	}
 	if s.route.DropUnless != nil && !s.route.DropUnless.Matches(raw.message) {
 		return out
 	}
 	for first := len(out); ; tries-- {
-		out = s.attempt(raw, out[:first])
-		if raw.replay != nil {
-			out = append(out[:first], raw.replay.narrow(out[first:])...)
+		if raw.replay != nil && raw.replay.to != "" {
+			out = append(out[:first], s.attemptFor(raw.replay.to, raw)...)
+		} else {
+			out = s.attempt(raw, out[:first])
 		}
 		if tries <= 1 || !slices.ContainsFunc(out[first:], func(entry *Entry) bool { return entry.Failure != "" }) {
 			return out
@@ -93,6 +100,11 @@ func (s *shaper) attempt(raw rawMessage, out []*Entry) []*Entry {
 			return fail(s.failure(err, raw, parts, s.everyFilter[len(s.route.Filters):]))
 		}
 		out = append(out, s.entry(raw, part, to))
+		if raw.chosen != nil {
+			for _, name := range to {
+				raw.chosen[name] = true
+			}
+		}
 	}
 	var own []*Entry
 	for _, to := range s.filtering {
@@ -106,6 +118,31 @@ func (s *shaper) attempt(raw rawMessage, out []*Entry) []*Entry {
 		out = append(out[:first+len(shared)], own...)
 	}
 	return out
+}
+
+// attemptFor is attempt for a message that the other destinations have had. If
+// the route now sends it only elsewhere it fails, as nothing says that they have.
+func (s *shaper) attemptFor(destination string, raw rawMessage) []*Entry {
+	raw.chosen = map[string]bool{}
+	entries := slices.DeleteFunc(s.attempt(raw, nil), func(entry *Entry) bool { return !slices.Contains(entry.To, destination) })
+	if len(entries) == 0 && len(raw.chosen) > 0 && !raw.chosen[destination] {
+		reason := fmt.Errorf("the message is owed to this destination, but the route now sends it only to %q", slices.Sorted(maps.Keys(raw.chosen)))
+		entries = append(entries, s.failedEntry(raw, s.failure(reason, raw, []*message.Message{raw.message}, s.everyFilter), nil))
+	}
+	for _, entry := range entries {
+		entry.To, entry.Routed = []string{destination}, entry.Failure != ""
+	}
+	return entries
+}
+
+// resent is the entry for a dead letter that has been through the filters already.
+func (s *shaper) resent(raw rawMessage) *Entry {
+	entry := s.entry(raw, raw.message, []string{raw.replay.to})
+	entry.Unit = raw.replay.unit
+	if entry.Filtered = true; s.route.Guarantee == ExactlyOnce {
+		entry.Identity = entry.Key
+	}
+	return entry
 }
 
 func hasDestination(entry *Entry) bool { return len(entry.To) > 0 }
@@ -128,15 +165,11 @@ func (s *shaper) branch(raw rawMessage, to *Destination, shared []*Entry) (own [
 		if chosen := part.Marks.Destinations; chosen != nil && !slices.Contains(chosen, to.Name) {
 			failed = s.failure(fmt.Errorf("a filter of this destination chose %q; only the route's filters can choose others", chosen), raw, taken, to.Filters)
 		}
-		entry := s.entry(raw, part, only)
 		// A new life must not bring back a message that has expired.
 		if now := time.Now(); !to.Options.IsZero() && !part.Expired(message.TimeOf(now)) {
-			entry.Message = to.Options.Apply(entry.Message, now)
-			if s.route.DeadLetter != nil {
-				entry.Original = raw.message
-			}
+			part = to.Options.Apply(part, now)
 		}
-		own = append(own, entry)
+		own = append(own, s.entry(raw, part, only))
 	}
 	if failed == nil {
 		if err := s.name(own, raw); err != nil {
@@ -145,6 +178,7 @@ func (s *shaper) branch(raw rawMessage, to *Destination, shared []*Entry) (own [
 	}
 	if failed != nil {
 		own = []*Entry{s.failedEntry(raw, failed, only)}
+		own[0].Routed = true
 	}
 	for _, entry := range own {
 		// Or the store would take it for a repeat of another destination's entry.
@@ -163,7 +197,7 @@ func (s *shaper) entry(raw rawMessage, part *message.Message, to []string) *Entr
 		Unit: s.route.unitOf(part, raw.message, raw.defaultUnit), Key: raw.key, To: to, Message: part,
 		Reliability: s.route.Keeping.levelOf(raw.message), Replayed: raw.replay != nil, TakenAt: raw.takenAt,
 	}
-	if part != raw.message && s.route.DeadLetter != nil {
+	if entry.Filtered = part != raw.message; entry.Filtered && s.route.DeadLetter != nil {
 		entry.Original = raw.message
 	}
 	return entry

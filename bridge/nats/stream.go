@@ -41,7 +41,7 @@ func checkAddress(address message.Address, reading bool) error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("%.100q is not a usable NATS subject: %s", subject, problem)
+	return fmt.Errorf("%.100q %w on NATS: %s", subject, bridge.ErrBadAddress, problem)
 }
 
 // covers reports whether pattern matches every subject that subject does.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -25,6 +26,14 @@ const (
 
 // destination is the header that reaches an address. Only a receiver's topic may have wildcards.
 func (d *dialect) destination(address message.Address, role role) (string, error) {
+	header, err := d.spell(address, role)
+	if err != nil {
+		return "", fmt.Errorf("it %w: %w", bridge.ErrBadAddress, err)
+	}
+	return header, nil
+}
+
+func (d *dialect) spell(address message.Address, role role) (string, error) {
 	name := address.Name
 	switch {
 	case name == "" || !carriesValue(name):

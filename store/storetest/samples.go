@@ -33,7 +33,7 @@ func Samples(to ...string) []*router.Entry {
 	}
 	entries := []*router.Entry{{
 		Unit: "c42", Key: bridge.Key{1}, Identity: bridge.Key{2}, Reliability: router.Assured,
-		Message: full, Original: &message.Message{ID: "original", Body: []byte("unfiltered")}, Split: true,
+		Message: full, Original: &message.Message{ID: "original", Body: []byte("unfiltered")}, Filtered: true, TakenAt: 1_700_000_000_000, Routed: true,
 	}, {
 		Key: bridge.Key{3}, Reliability: router.Reliable, Message: &message.Message{ID: "failed"},
 		Failure: "the filter trapped", UnitUnknown: true, Replayed: true,

@@ -28,11 +28,12 @@ import (
 const (
 	flagIdentity = 1 << iota
 	flagOriginal
-	flagSplit
+	flagFiltered
 	flagUnitUnknown
 	flagReplayed
 	flagReceivedOn
 	flagTakenAt
+	flagRouted
 	flagsEnd
 )
 
@@ -72,7 +73,7 @@ func AppendBlock(out []byte, entries []*router.Entry, numbers map[string]uint32)
 
 func appendEntry(out []byte, entry *router.Entry) []byte {
 	flags := flag(!entry.Identity.IsZero(), flagIdentity) | flag(entry.Original != nil, flagOriginal) |
-		flag(entry.Split, flagSplit) | flag(entry.UnitUnknown, flagUnitUnknown) | flag(entry.Replayed, flagReplayed)
+		flag(entry.Filtered, flagFiltered) | flag(entry.UnitUnknown, flagUnitUnknown) | flag(entry.Replayed, flagReplayed) | flag(entry.Routed, flagRouted)
 	receivedOn := entry.Message.Destination
 	flags |= flag(receivedOn.Name != "", flagReceivedOn) | flag(entry.TakenAt != 0, flagTakenAt)
 	out = AppendNumbers(out, flags, uint64(entry.Reliability))
@@ -138,7 +139,8 @@ func (r *Reader) entry(to []string) *router.Entry {
 	}
 	entry := &router.Entry{
 		To: to, Reliability: router.Reliability(reliability), Unit: r.Text(), Failure: r.Text(),
-		Split: flags&flagSplit != 0, UnitUnknown: flags&flagUnitUnknown != 0, Replayed: flags&flagReplayed != 0,
+		Filtered: flags&flagFiltered != 0, UnitUnknown: flags&flagUnitUnknown != 0, Replayed: flags&flagReplayed != 0,
+		Routed: flags&flagRouted != 0,
 	}
 	copy(entry.Key[:], r.take(16))
 	if flags&flagIdentity != 0 {
