@@ -1,0 +1,5 @@
+//go:build !linux
+
+package footprint
+
+func trim() error { return nil }
