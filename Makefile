@@ -6,10 +6,14 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),yes)
 # Under the race detector, wazero's compiler would take a minute for each Go filter.
 RACE_FLAGS := -race -gcflags='github.com/tetratelabs/wazero/...=-race=false'
 
-.PHONY: build test lint tools bench
+.PHONY: build dist test lint tools bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/router ./cmd/router
+
+# For example: make dist VERSION=v1.0.0 PLATFORMS=linux/arm64
+dist:
+	scripts/dist $(PLATFORMS)
 
 test: tools
 	go test $(if $(RACE),$(RACE_FLAGS)) -timeout 18m ./...
