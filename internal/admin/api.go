@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/router"
@@ -24,11 +25,22 @@ const (
 // Status is the answer to status, pause and resume.
 type Status struct {
 	Routes []router.RouteStatus `json:"routes"`
+	// SourceDepths is how many messages wait at each route's source, where the broker tells.
+	SourceDepths map[string]int64 `json:"source_depths"`
+	Troubles     []Trouble        `json:"troubles"`
+	// ReloadError is why the last reload was refused.
+	ReloadError string `json:"reload_error,omitempty"`
+	Version     string `json:"version"`
+	// Now is the router's clock, by which ages are reckoned.
+	Now time.Time `json:"now"`
 }
 
 // Held is the answer to the calls about held units.
 type Held struct {
 	Units []router.HeldUnit `json:"units"`
+	// Queries, in a listing, name each unit for show, retry and skip. They keep
+	// the bytes of a name that is not UTF-8, which JSON cannot.
+	Queries []string `json:"queries,omitempty"`
 }
 
 // replayLine is one line of the answer to replay: letters, then the result.
@@ -45,7 +57,8 @@ type failure struct {
 var errBadRequest = errors.New("bad request")
 
 type api struct {
-	pipelines func() []*router.Pipeline
+	Options
+	depths *sourceDepths
 }
 
 func (a api) handler() http.Handler {
@@ -91,6 +104,7 @@ func respondError(w http.ResponseWriter, err error) {
 func respond[Body any](w http.ResponseWriter, status int, body Body) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // only the client can make this fail
 }
@@ -98,7 +112,7 @@ func respond[Body any](w http.ResponseWriter, status int, body Body) {
 // chosen is the route that the query names, or each instance of the block that
 // it names, or every route if it names none.
 func (a api) chosen(query url.Values) ([]*router.Pipeline, error) {
-	all, name := a.pipelines(), query.Get("route")
+	all, name := a.Pipelines(), query.Get("route")
 	if name == "" && query.Get("to") != "" {
 		return nil, fmt.Errorf("%w: a destination needs its route", errBadRequest)
 	} else if name == "" {
@@ -137,14 +151,27 @@ func (a api) one(query url.Values) (*router.Pipeline, error) {
 
 func (a api) statusAfter(act func(pipeline *router.Pipeline, destination string) error) func(*http.Request) (Status, error) {
 	return func(r *http.Request) (Status, error) {
-		status := Status{Routes: []router.RouteStatus{}}
 		chosen, err := a.chosen(r.URL.Query())
 		for _, pipeline := range chosen {
 			err = cmp.Or(err, act(pipeline, r.URL.Query().Get("to")))
-			status.Routes = append(status.Routes, pipeline.Status())
 		}
-		return status, err
+		return a.status(chosen), err
 	}
+}
+
+func (a api) status(pipelines []*router.Pipeline) Status {
+	status := Status{Routes: []router.RouteStatus{}, Troubles: []Trouble{}, SourceDepths: readDepths(a.depths, pipelines), Version: a.Version}
+	for _, pipeline := range pipelines {
+		route := pipeline.Status()
+		status.Routes, status.Troubles = append(status.Routes, route), append(status.Troubles, TroublesOf(route)...)
+	}
+	if a.ReloadError != nil {
+		if err := a.ReloadError(); err != nil {
+			status.ReloadError = err.Error()
+		}
+	}
+	status.Now = time.Now()
+	return status
 }
 
 func (a api) retryAll(r *http.Request) (Status, error) {
@@ -163,6 +190,9 @@ func (a api) listHeld(r *http.Request) (Held, error) {
 	for _, pipeline := range chosen {
 		units, listErr := pipeline.Held(query.Get("to"), cmp.Or(limit, DefaultHeldLimit)-len(held.Units))
 		held.Units, err = append(held.Units, units...), cmp.Or(err, listErr)
+	}
+	for _, unit := range held.Units {
+		held.Queries = append(held.Queries, url.Values{"route": {unit.Route}, "to": {unit.Destination}, "unit": {unit.Unit}}.Encode())
 	}
 	return held, err
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -21,6 +22,8 @@ const TokenVariable = "ROUTER_ADMIN_TOKEN"
 
 // callTimeout bounds every call but a replay, which takes as long as it has letters.
 const callTimeout = time.Minute
+
+const healthTimeout = 5 * time.Second
 
 // Client calls a router's admin API.
 type Client struct {
@@ -76,17 +79,59 @@ func (c *Client) Replay(ctx context.Context, query url.Values, each func(*messag
 	return result, err
 }
 
-func (c *Client) do(ctx context.Context, method, path string, query url.Values, read func(*json.Decoder) error) error {
-	target := c.base.JoinPath("api", path)
-	target.RawQuery = query.Encode()
-	request, err := http.NewRequestWithContext(ctx, method, target.String(), nil)
+// PageURL opens the status page. The token is in the fragment, which a browser does not send.
+func (c *Client) PageURL() string {
+	return c.base.JoinPath("/").String() + "#" + url.Values{"token": {c.token}}.Encode()
+}
+
+// Health asks whether the router is alive or, with ready, whether it can take messages.
+func (c *Client) Health(ctx context.Context, ready bool) error {
+	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
+	defer cancel()
+	path := "healthz"
+	if ready {
+		path = "readyz"
+	}
+	response, err := c.send(ctx, http.MethodGet, c.base.JoinPath(path))
 	if err != nil {
 		return err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, 1<<20))
+	switch text := string(body); {
+	case err != nil:
+		return err
+	case response.StatusCode == http.StatusOK && text == healthy:
+		return nil
+	case strings.HasPrefix(text, unready):
+		return errors.New(strings.TrimSpace(text))
+	}
+	return c.notARouter(response)
+}
+
+func (c *Client) notARouter(response *http.Response) error {
+	return fmt.Errorf("%s answers %s, and does not seem to be a router", c.base, response.Status)
+}
+
+func (c *Client) send(ctx context.Context, method string, target *url.URL) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, target.String(), nil)
+	if err != nil {
+		return nil, err
 	}
 	request.Header.Set("Authorization", "Bearer "+c.token)
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return fmt.Errorf("no router answers at %s; if one runs elsewhere, give --admin: %w", c.base, errors.Unwrap(err))
+		return nil, fmt.Errorf("no router answers at %s; if one runs elsewhere, give --admin: %w", c.base, errors.Unwrap(err))
+	}
+	return response, nil
+}
+
+func (c *Client) do(ctx context.Context, method, path string, query url.Values, read func(*json.Decoder) error) error {
+	target := c.base.JoinPath("api", path)
+	target.RawQuery = query.Encode()
+	response, err := c.send(ctx, method, target)
+	if err != nil {
+		return err
 	}
 	defer response.Body.Close()
 
@@ -97,7 +142,7 @@ func (c *Client) do(ctx context.Context, method, path string, query url.Values, 
 	var failed failure
 	switch {
 	case body.Decode(&failed) != nil || failed.Error == "":
-		return fmt.Errorf("%s answers %s, and does not seem to be a router", c.base, response.Status)
+		return c.notARouter(response)
 	case response.StatusCode == http.StatusUnauthorized:
 		return fmt.Errorf("%s: run this as the router's user, or put the config's token in %s", failed.Error, TokenVariable)
 	}

@@ -1,35 +1,47 @@
-// Package admin is the HTTP API through which a running router is operated, and its client.
+// Package admin is how a running router is watched and operated over HTTP: the
+// API and its client, the status page, metrics and health.
 package admin
 
 import (
-	"context"
+	"cmp"
 	"crypto/rand"
-	"crypto/subtle"
-	"errors"
 	"log/slog"
 	"net"
 	"net/http"
 	"os"
-	"time"
 
+	"github.com/wasmrouter/wasmrouter/bridge"
+	httpbridge "github.com/wasmrouter/wasmrouter/bridge/http"
 	"github.com/wasmrouter/wasmrouter/internal/userdir"
 	"github.com/wasmrouter/wasmrouter/router"
 )
 
-// Options say where to serve, and what.
+// Options say where to serve, and what. The functions are called for each
+// request, since a reload changes their answers.
 type Options struct {
 	Listen string
-	// Token is generated into a file if it is empty.
-	Token     string
+	// Token opens the API. While it is empty, one that is generated into a file does.
+	Token     func() string
 	Pipelines func() []*router.Pipeline
-	Logger    *slog.Logger
+	// FilterCounters may be nil.
+	FilterCounters func() []FilterCounter
+	// ReloadError says why the last reload was refused, if it was. It may be nil.
+	ReloadError func() error
+	Version     string
+	Logger      *slog.Logger
+}
+
+// FilterCounter is a count that a filter keeps.
+type FilterCounter struct {
+	Route, Filter, Name string
+	Value               uint64
 }
 
 // Server is a running admin API.
 type Server struct {
-	http      *http.Server
-	served    chan struct{}
+	http      *httpbridge.Server
 	tokenFile string
+	depths    *sourceDepths
 }
 
 // Serve starts the API. If it cannot have its address it takes a free port on
@@ -42,29 +54,25 @@ func Serve(options Options) (*Server, error) {
 			return nil, err
 		}
 	}
-	server := &Server{served: make(chan struct{})}
-	if options.Token == "" {
-		options.Token = rand.Text()
-		_, port, _ := net.SplitHostPort(listener.Addr().String()) // a TCP address has one
-		if server.tokenFile, err = userdir.Write(options.Token, tokenFile(port)...); err != nil {
-			server.tokenFile = ""
+	server := &Server{depths: newSourceDepths()}
+	// It is saved even beside a config's token, which a reload may take away.
+	generated := rand.Text()
+	_, port, _ := net.SplitHostPort(listener.Addr().String()) // a TCP address has one
+	if server.tokenFile, err = userdir.Write(generated, tokenFile(port)...); err != nil {
+		server.tokenFile = ""
+		if options.Token() == "" {
 			options.Logger.Warn("the admin token cannot be saved, so no command can use the API; set admin { token }", "reason", err)
 		}
 	}
 	options.Logger.Info("serving the admin API", "url", "http://"+listener.Addr().String())
 
+	api := api{Options: options, depths: server.depths}
 	mux := http.NewServeMux()
-	mux.Handle("/api/", requireToken(options.Token, api{pipelines: options.Pipelines}.handler()))
-	server.http = &http.Server{
-		Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 256 << 10,
-		ErrorLog: slog.NewLogLogger(options.Logger.Handler(), slog.LevelWarn),
-	}
-	go func() {
-		defer close(server.served)
-		if err := server.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			options.Logger.Error("the admin API has stopped", "reason", err)
-		}
-	}()
+	mux.Handle("/api/", requireToken(func() string { return cmp.Or(options.Token(), generated) }, api.handler()))
+	mux.Handle("GET /metrics", api.metricsHandler())
+	mux.HandleFunc("GET /healthz", serveHealth)
+	mux.HandleFunc("GET /readyz", api.serveReadiness)
+	server.http = httpbridge.Serve(listener, httpbridge.Guard(mux), nil, options.Logger)
 	return server, nil
 }
 
@@ -75,17 +83,13 @@ func (s *Server) Close() {
 	if s.tokenFile != "" {
 		_ = os.Remove(s.tokenFile) // it opens nothing any longer
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	if s.http.Shutdown(ctx) != nil {
-		_ = s.http.Close() // Shutdown has closed the listener, which is all that can fail
-	}
-	<-s.served
+	_ = s.http.Close() // only closing the listener can fail
+	s.depths.close()
 }
 
-func requireToken(token string, next http.Handler) http.Handler {
+func requireToken(token func() string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
+		if !httpbridge.HasToken(r, bridge.Secret(token())) {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			respond(w, http.StatusUnauthorized, failure{Error: "the admin token is missing or wrong"})
 			return

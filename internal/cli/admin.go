@@ -28,7 +28,7 @@ type adminCall struct {
 // operating makes a command of a call. Its arguments are a route and then a unit.
 func operating(command *cobra.Command, run func(adminCall) error) *cobra.Command {
 	flags := command.Flags()
-	address := flags.String("admin", cmp.Or(os.Getenv("ROUTER_ADMIN"), config.DefaultAdmin), "the router's admin `URL` (or set ROUTER_ADMIN)")
+	address := adminFlag(command)
 	token := flags.String("token", "", "the admin token, if the config sets one (better, set "+admin.TokenVariable+")")
 	asJSON := flags.Bool("json", false, "print the answer as JSON")
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -46,6 +46,10 @@ func operating(command *cobra.Command, run func(adminCall) error) *cobra.Command
 		return run(call)
 	}
 	return command
+}
+
+func adminFlag(command *cobra.Command) *string {
+	return command.Flags().String("admin", cmp.Or(os.Getenv("ROUTER_ADMIN"), config.DefaultAdmin), "the router's admin `URL` (or set ROUTER_ADMIN)")
 }
 
 func withDestinationFlag(command *cobra.Command) *cobra.Command {

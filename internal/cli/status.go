@@ -15,8 +15,16 @@ import (
 )
 
 func statusCommand() *cobra.Command {
-	return operating(&cobra.Command{Use: "status [ROUTE]", Short: "Show what a running router is doing, and what is stuck", Args: arguments(0, 1)},
-		func(call adminCall) error { return show(call, http.MethodGet, "status", printStatus) })
+	command := &cobra.Command{Use: "status [ROUTE]", Short: "Show what a running router is doing, and what is stuck", Args: arguments(0, 1)}
+	page := command.Flags().Bool("page", false, "print the status page's URL, with the token in it")
+	command = operating(command, func(call adminCall) error {
+		if *page { // the call shows that the URL will work
+			return show(call, http.MethodGet, "status", say[admin.Status](call.client.PageURL()))
+		}
+		return show(call, http.MethodGet, "status", printStatus)
+	})
+	command.MarkFlagsMutuallyExclusive("page", "json")
+	return command
 }
 
 func pauseCommand() *cobra.Command {
@@ -33,33 +41,46 @@ func resumeCommand() *cobra.Command {
 func printStatus(out io.Writer, status admin.Status) error {
 	var text strings.Builder
 	line := func(format string, values ...any) { fmt.Fprintf(&text, format+"\n", values...) }
-	trouble := func(when bool, what string) {
-		if when {
-			line("      ! %s", forTerminal(what))
+	if status.ReloadError != "" {
+		line("! the last reload was refused, so the config before it is still running:")
+		for part := range strings.Lines(status.ReloadError) {
+			line("    %s", forTerminal(strings.TrimSpace(part)))
 		}
 	}
 	for _, route := range status.Routes {
+		all := admin.TroublesOf(route)
+		troubles := func(part admin.Part, destination string) {
+			for _, trouble := range all {
+				switch {
+				case trouble.Part != part || trouble.Destination != destination:
+				case trouble.Held:
+					line("      ! %s; see `router held list`", trouble.Text)
+				default:
+					line("      ! %s", forTerminal(trouble.Text))
+				}
+			}
+		}
 		line("route %s", forTerminal(route.Name))
-		trouble(route.Paused != "", route.Paused)
-		line("  from: %s; %d received%s", connectionText(route.Source), route.Received, counted(route.Dropped, "dropped by filters"))
-		trouble(!route.Source.Connected, route.Source.Reason)
-		trouble(route.WindowFull, fmt.Sprintf("the source's window is full: %d messages wait to be acknowledged", route.Unacknowledged))
-		trouble(route.Unreadable > 0, plural(route.Unreadable, "message")+" cannot be read; see `router held list`")
+		troubles(admin.WholeRoute, "")
+		waiting := ""
+		if depth, known := status.SourceDepths[route.Name]; known {
+			waiting = fmt.Sprintf(", %d waiting at the source", depth)
+		}
+		line("  from: %s; %d received%s%s", connectionText(route.Source), route.Received, counted(route.Dropped, "dropped by filters"), waiting)
+		troubles(admin.Source, "")
 		if store := route.Store; store != nil {
 			line("  store: %s of %s%s%s", humanize.IBytes(uint64(store.Bytes)), humanize.IBytes(uint64(store.MaxBytes)),
 				counted(store.Duplicates, "duplicates left out"), counted(store.Discarded, "discarded"))
-			trouble(store.Full != "", "taking nothing: "+store.Full)
+			troubles(admin.Store, "")
 		}
 		for _, to := range route.Destinations {
-			line("  to %s: %s; %d sent, %d pending%s%s%s%s%s", forTerminal(to.Name), connectionText(to.Sink), to.Sent, to.Pending,
-				counted(to.DeadLettered, "dead-lettered"), counted(to.Expired, "expired"), counted(to.Looped, "stopped as loops"), counted(to.Abandoned, "abandoned"), counted(to.Skipped, "skipped"))
-			trouble(to.Paused, "paused by an operator")
-			trouble(!to.Sink.Connected, to.Sink.Reason)
-			trouble(to.WaitReason != "", "waiting: "+to.WaitReason)
-			if to.DeadLetter != nil {
-				trouble(!to.DeadLetter.Connected, "dead_letter: "+to.DeadLetter.Reason)
+			oldest := ""
+			if !to.OldestAt.IsZero() {
+				oldest = " (the oldest for " + age(to.OldestAt) + ")"
 			}
-			trouble(to.HeldUnits > 0, plural(to.HeldUnits, "unit")+" held; see `router held list`")
+			line("  to %s: %s; %d sent, %d pending%s%s%s%s%s%s", forTerminal(to.Name), connectionText(to.Sink), to.Sent, to.Pending, oldest,
+				counted(to.DeadLettered, "dead-lettered"), counted(to.Expired, "expired"), counted(to.Looped, "stopped as loops"), counted(to.Abandoned, "abandoned"), counted(to.Skipped, "skipped"))
+			troubles(admin.Destination, to.Name)
 		}
 	}
 	_, err := io.WriteString(out, text.String())
