@@ -10,6 +10,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/bridge/amqp"
+	"github.com/wasmrouter/wasmrouter/bridge/http"
 	"github.com/wasmrouter/wasmrouter/bridge/nats"
 	"github.com/wasmrouter/wasmrouter/bridge/stomp"
 )
@@ -18,6 +19,11 @@ var bridges = map[string]func(bridge.Endpoint) bridge.Broker{
 	"amqp": amqp.New, "amqps": amqp.New,
 	"stomp": stomp.New, "stomp+ssl": stomp.New,
 	"nats": nats.New, "tls": nats.New,
+	"http": webhook, "https": webhook,
+}
+
+func webhook(endpoint bridge.Endpoint) bridge.Broker {
+	return http.Webhook(endpoint, http.WebhookOptions{})
 }
 
 // Broker returns the broker at the endpoint. It does not connect.

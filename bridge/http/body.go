@@ -1,0 +1,161 @@
+package http
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/compress"
+	"github.com/wasmrouter/wasmrouter/internal/jsonl"
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+const (
+	maxBatch = 10_000
+	// leastBatchBytes keeps a small message limit from making batches useless.
+	leastBatchBytes = 16 << 20
+	// trustedLength is the most that is allocated on a client's word.
+	trustedLength = 64 << 10
+	// messageCost and propertyCost are about what each takes in memory beyond its text.
+	messageCost, propertyCost = 400, 100
+)
+
+var errNoMemory = errors.New("the listener has as much in memory as it may")
+
+// budget bounds the memory of all the posts that are under way.
+type budget struct {
+	left atomic.Int64
+	// inflating lets one batch be opened at a time, since its size is known only afterwards.
+	inflating sync.Mutex
+}
+
+// meter charges one request's memory to the budget as its body arrives, so
+// that a client holds no more than it has sent.
+type meter struct {
+	budget *budget
+	body   io.Reader
+	spent  int64
+}
+
+func (m *meter) charge(size int) error {
+	m.spent += int64(size)
+	if m.budget.left.Add(-int64(size)) < 0 {
+		return errNoMemory
+	}
+	return nil
+}
+
+func (m *meter) Read(buffer []byte) (int, error) {
+	n, err := m.body.Read(buffer)
+	if full := m.charge(n); full != nil {
+		return 0, full
+	}
+	return n, err
+}
+
+func (m *meter) refund() { m.budget.left.Add(m.spent) }
+
+func readBody(w http.ResponseWriter, r *http.Request, memory *meter, limit int) (body []byte, _ *refusal) {
+	var err error
+	memory.body = http.MaxBytesReader(w, r.Body, int64(limit))
+	switch {
+	case r.ContentLength > int64(limit):
+		err = &http.MaxBytesError{}
+	case r.ContentLength >= 0 && r.ContentLength <= trustedLength:
+		body = make([]byte, r.ContentLength)
+		_, err = io.ReadFull(memory, body)
+	default:
+		body, err = io.ReadAll(memory)
+	}
+	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
+	case tooLarge:
+		return nil, refuse(http.StatusRequestEntityTooLarge, "the body is over the limit of %d bytes, which max_message_size sets", limit)
+	case errors.Is(err, errNoMemory):
+		return nil, refuse(http.StatusServiceUnavailable, "%v", err)
+	case err != nil:
+		// Not 400, which would tell a sender that the message itself is bad.
+		return nil, refuse(http.StatusRequestTimeout, "the body did not arrive whole: %v", err)
+	}
+	return body, nil
+}
+
+// idempotencyKey may come in quotes, as the header's specification has it.
+func idempotencyKey(r *http.Request) string {
+	return strings.Trim(r.Header.Get(idempotencyHeader), `"`)
+}
+
+func (l *Listener) readOne(w http.ResponseWriter, r *http.Request, memory *meter) ([]bridge.Delivery, *refusal) {
+	body, refused := readBody(w, r, memory, l.options.MaxMessageSize)
+	if refused != nil {
+		return nil, refused
+	}
+	m, err := decodeMessage(r, body)
+	if err != nil {
+		return nil, refuse(http.StatusBadRequest, "%v", err)
+	}
+	delivery := bridge.Delivery{Message: m}
+	if key := idempotencyKey(r); strings.HasPrefix(key, bridge.IDPrefix) {
+		// With the body, since an application may have copied the header onto a new message.
+		sum := sha256.Sum256(body)
+		delivery.Origin = bridge.KeyOf("http", r.URL.Path, key, m.ID, string(sum[:]))
+	} else if m.ID == "" {
+		m.ID = key
+	}
+	return []bridge.Delivery{delivery}, nil
+}
+
+func (l *Listener) readBatch(w http.ResponseWriter, r *http.Request, memory *meter) ([]bridge.Delivery, *refusal) {
+	limit := max(l.options.MaxMessageSize, leastBatchBytes)
+	text, refused := readBody(w, r, memory, limit)
+	if encoding := r.Header.Get("Content-Encoding"); refused == nil && encoding != "" && !strings.EqualFold(encoding, "identity") {
+		text, refused = inflate(text, encoding, memory, limit)
+	}
+	if refused != nil {
+		return nil, refused
+	}
+	var deliveries []bridge.Delivery
+	key := idempotencyKey(r)
+	for line, err := range jsonl.Lines(bytes.NewReader(text)) {
+		m := line.Message
+		switch {
+		case err != nil:
+			return nil, refuse(http.StatusBadRequest, "%v; nothing of the batch was taken", err)
+		case len(deliveries) == maxBatch:
+			return nil, refuse(http.StatusRequestEntityTooLarge, "a batch has at most %d messages; nothing of this one was taken", maxBatch)
+		case memory.charge(m.Size()+len(key)+messageCost+propertyCost*len(m.Properties)) != nil:
+			return nil, refuse(http.StatusServiceUnavailable, "%v", errNoMemory)
+		case m.ID == "" && key != "":
+			m.ID = key + "/" + strconv.Itoa(len(deliveries)+1)
+		}
+		// What filters decide is not for a producer to say.
+		m.Marks = message.Marks{}
+		deliveries = append(deliveries, bridge.Delivery{Message: m})
+	}
+	return deliveries, nil
+}
+
+func inflate(body []byte, encoding string, memory *meter, limit int) ([]byte, *refusal) {
+	algorithm, known := compress.ForEncoding(encoding)
+	if !known {
+		return nil, refuse(http.StatusUnsupportedMediaType, "a batch may be encoded with gzip, zstd or s2, not %q", encoding)
+	}
+	memory.budget.inflating.Lock()
+	defer memory.budget.inflating.Unlock()
+	text, err := algorithm.Decompress(body, limit)
+	switch {
+	case errors.Is(err, compress.ErrTooLarge):
+		return nil, refuse(http.StatusRequestEntityTooLarge, "the batch inflates to more than %d bytes", limit)
+	case err != nil:
+		return nil, refuse(http.StatusBadRequest, "the batch cannot be inflated: %v", err)
+	case memory.charge(len(text)) != nil:
+		return nil, refuse(http.StatusServiceUnavailable, "%v", errNoMemory)
+	}
+	return text, nil
+}
