@@ -23,7 +23,7 @@ type settler struct {
 func (b *broker) openSettler(ctx context.Context, spec bridge.SinkSpec, reporter bridge.Reporter) (bridge.Sink, error) {
 	ctx, cancel := context.WithTimeout(ctx, b.endpoint.SilenceLimit())
 	defer cancel()
-	name := "wasmrouter.state." + spec.Sender.String()
+	name := StateQueue(spec.Sender)
 	c, err := connect(ctx, b.endpoint, connectOptions{clientID: name, maxBody: orderedBatch * keySize})
 	if errors.Is(err, errClosedByBroker) || brokerSaid(err, "already connected") {
 		err = fmt.Errorf("%w; if the login is right, the broker has yet to drop an earlier connection of this destination", err)
