@@ -1,60 +1,97 @@
 package app
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
+	"slices"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/bridge/dial"
+	"github.com/wasmrouter/wasmrouter/bridge/http"
 	"github.com/wasmrouter/wasmrouter/config"
 	"github.com/wasmrouter/wasmrouter/internal/embedded"
+	"github.com/wasmrouter/wasmrouter/router"
 )
 
-// brokerSet has a bridge for each broker of a config, and the servers behind
-// those that the router serves itself.
-type brokerSet struct {
-	bridges map[string]bridge.Broker
-	servers []*embedded.Server
+// brokerSet has a bridge for each broker of a config, by name.
+type brokerSet map[string]openBroker
+
+type openBroker struct {
+	bridge.Broker
+	digest config.Digest
+	// stop is set for a broker that the router serves itself.
+	stop func() error
 }
 
-func (s *brokerSet) start(loaded *config.Config, logger *slog.Logger) error {
-	s.bridges = map[string]bridge.Broker{}
-	for _, broker := range loaded.Brokers {
-		if err := s.add(broker, loaded.MaxMessageSize, logger.With("broker", broker.Name)); err != nil {
-			return fmt.Errorf("broker %q: %w", broker.Name, err)
+// match opens and closes brokers until they are the config's. No route may be using one that changes.
+func (s brokerSet) match(loaded *config.Config, logger *slog.Logger) error {
+	if err := s.keepOnly(loaded.Brokers); err != nil {
+		return err
+	}
+	for _, block := range loaded.Brokers {
+		if _, isOpen := s[block.Name]; isOpen {
+			continue
 		}
+		opened, err := open(block, cmp.Or(loaded.MaxMessageSize, router.DefaultMaxMessageSize), logger.With("broker", block.Name))
+		if err != nil {
+			return fmt.Errorf("broker %q: %w", block.Name, err)
+		}
+		opened.digest = block.Digest
+		s[block.Name] = opened
 	}
 	return nil
 }
 
-func (s *brokerSet) add(broker *config.Broker, maxMessageSize int, logger *slog.Logger) error {
-	endpoint := Endpoint(broker)
-	if broker.Listen {
-		server, err := embedded.Start(embedded.Options{
-			Listen: broker.URL, Dir: broker.Dir, Username: broker.Username, Password: broker.Password,
-			MaxMessageSize: maxMessageSize, Logger: logger,
+func (s brokerSet) keepOnly(blocks []*config.Broker) (err error) {
+	for name, broker := range s {
+		if !slices.ContainsFunc(blocks, func(block *config.Broker) bool { return block.Name == name && block.Digest == broker.digest }) {
+			if delete(s, name); broker.stop != nil {
+				err = errors.Join(err, broker.stop())
+			}
+		}
+	}
+	return err
+}
+
+func open(block *config.Broker, maxMessageSize int, logger *slog.Logger) (opened openBroker, err error) {
+	endpoint := Endpoint(block)
+	switch {
+	case block.Listen && block.Protocol == config.HTTP:
+		listener, err := http.Listen(http.ListenOptions{
+			URL: block.URL, Token: bridge.Secret(block.Token), TLS: endpoint.TLS, MaxMessageSize: maxMessageSize, Timeout: block.Timeout, Logger: logger,
 		})
 		if err != nil {
-			return err
+			return opened, err
 		}
-		s.servers = append(s.servers, server)
-		endpoint.URL = server.URL()
-		logger.Info("serving NATS", "url", endpoint.URL, "dir", broker.Dir)
-	}
-	var bridges []bridge.Broker
-	for _, endpoint.URL = range append([]*url.URL{endpoint.URL}, broker.Fallbacks...) {
-		next, err := dial.Broker(endpoint)
+		logger.Info("serving HTTP", "url", listener.URL())
+		return openBroker{Broker: listener, stop: listener.Close}, nil
+	case block.Listen:
+		server, err := embedded.Start(embedded.Options{
+			Listen: block.URL, Dir: block.Dir, Username: block.Username, Password: block.Password, MaxMessageSize: maxMessageSize, Logger: logger,
+		})
 		if err != nil {
-			return err
+			return opened, err
 		}
-		bridges = append(bridges, next)
+		endpoint.URL, opened.stop = server.URL(), server.Close
+		logger.Info("serving NATS", "url", endpoint.URL, "dir", block.Dir)
 	}
-	if s.bridges[broker.Name] = bridges[0]; len(bridges) > 1 {
-		s.bridges[broker.Name] = bridge.Failover(bridges...)
+
+	var bridges []bridge.Broker
+	for _, endpoint.URL = range append([]*url.URL{endpoint.URL}, block.Fallbacks...) {
+		if block.Protocol == config.HTTP {
+			opened.Broker = http.Webhook(endpoint, http.WebhookOptions{Headers: block.Headers, AcceptStatus: block.AcceptStatus, RefuseStatus: block.RefuseStatus})
+		} else if opened.Broker, err = dial.Broker(endpoint); err != nil {
+			return opened, err
+		}
+		bridges = append(bridges, opened.Broker)
 	}
-	return nil
+	if len(bridges) > 1 {
+		opened.Broker = bridge.Failover(bridges...)
+	}
+	return opened, nil
 }
 
 // Endpoint is how a bridge reaches a broker of the config.
@@ -72,12 +109,5 @@ func Endpoint(broker *config.Broker) bridge.Endpoint {
 	return endpoint
 }
 
-func (s *brokerSet) close() (err error) {
-	for _, server := range s.servers {
-		err = errors.Join(err, server.Close())
-	}
-	return err
-}
-
-// Broker is the bridge to the named broker of a started app.
-func (a *App) Broker(name string) bridge.Broker { return a.brokers.bridges[name] }
+// Broker is the bridge to the named broker, between Start and Run.
+func (a *App) Broker(name string) bridge.Broker { return a.brokers[name].Broker }

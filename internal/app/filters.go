@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-
-	"github.com/hashicorp/hcl/v2"
+	"sync"
 
 	"github.com/wasmrouter/wasmrouter/config"
 	"github.com/wasmrouter/wasmrouter/filters"
+	"github.com/wasmrouter/wasmrouter/internal/admin"
 	"github.com/wasmrouter/wasmrouter/internal/userdir"
 	"github.com/wasmrouter/wasmrouter/router"
 	"github.com/wasmrouter/wasmrouter/wasm"
@@ -16,25 +16,20 @@ import (
 
 // filterSet has the running filter of each filter block.
 type filterSet struct {
-	host   *wasm.Host
-	loaded map[filterKey]*wasm.Filter
+	host *wasm.Host
+
+	mu     sync.Mutex
+	loaded map[config.Digest]*wasm.Filter
 }
 
-// filterKey is the same for the instances of one block that can share a running filter.
-type filterKey struct {
-	at                    hcl.Range
-	builtin, path, config string
-	limits                wasm.Limits
-}
-
-func keyOf(block *config.Filter) filterKey {
-	return filterKey{at: block.Range, builtin: block.Builtin, config: string(block.Config), path: block.Path, limits: wasm.Limits{
-		Timeout: block.Timeout, StartTimeout: block.StartTimeout, Memory: block.MaxMemory, Output: block.MaxOutput, Parts: block.MaxParts,
-	}}
+func (s *filterSet) get(block *config.Filter) *wasm.Filter {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.loaded[block.Digest]
 }
 
 func newFilterSet(ctx context.Context, logger *slog.Logger) *filterSet {
-	return &filterSet{host: NewFilterHost(ctx, logger), loaded: map[filterKey]*wasm.Filter{}}
+	return &filterSet{host: NewFilterHost(ctx, logger), loaded: map[config.Digest]*wasm.Filter{}}
 }
 
 // NewFilterHost is a filter host that keeps compiled modules in the user's cache folder, if there is one.
@@ -59,8 +54,8 @@ func (s *filterSet) load(ctx context.Context, loaded *config.Config) (problems c
 }
 
 func (s *filterSet) loadOne(ctx context.Context, block *config.Filter) (summary, suggestion string) {
-	key, module := keyOf(block), block.Module
-	if block.Module = nil; s.loaded[key] != nil { // only the compiled form is needed from here on
+	module := block.Module
+	if block.Module = nil; s.get(block) != nil { // only the compiled form is needed from here on
 		return "", ""
 	}
 	if block.Builtin != "" {
@@ -72,25 +67,64 @@ func (s *filterSet) loadOne(ctx context.Context, block *config.Filter) (summary,
 	if module == nil {
 		return "", "" // the config has said why
 	}
-	filter, err := s.host.Load(ctx, wasm.Spec{Name: block.Name, Module: module, Config: block.Config, Limits: key.limits})
+	filter, err := s.host.Load(ctx, wasm.Spec{Name: block.Name, Module: module, Config: block.Config, Limits: wasm.Limits{
+		Timeout: block.Timeout, StartTimeout: block.StartTimeout, Memory: block.MaxMemory, Output: block.MaxOutput, Parts: block.MaxParts,
+	}})
 	if err != nil {
 		return fmt.Sprintf("The filter %q does not start", block.Name), err.Error()
 	}
-	s.loaded[key] = filter
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.loaded[block.Digest] = filter
 	return "", ""
 }
 
 func (s *filterSet) of(blocks []*config.Filter) []router.Filter {
 	var chain []router.Filter
 	for _, block := range blocks {
-		chain = append(chain, s.loaded[keyOf(block)])
+		chain = append(chain, s.get(block))
 	}
 	return chain
 }
 
-func (s *filterSet) close() {
-	for _, filter := range s.loaded {
-		filter.Close()
+// keepOnly frees the filters that the config does not have.
+func (s *filterSet) keepOnly(loaded *config.Config) {
+	used := map[config.Digest]bool{}
+	for _, route := range loaded.Routes {
+		for _, block := range route.EveryFilter() {
+			used[block.Digest] = true
+		}
 	}
-	s.host.Close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for digest, filter := range s.loaded {
+		if !used[digest] {
+			filter.Close()
+			delete(s.loaded, digest)
+		}
+	}
+}
+
+func (s *filterSet) close() { s.host.Close() }
+
+// FilterCounters are what the filters have counted. A filter that several
+// instances of a route block share is listed under the first.
+func (a *App) FilterCounters() (counters []admin.FilterCounter) {
+	listed := map[*wasm.Filter]bool{nil: true}
+	for _, route := range a.Config().Routes {
+		sums := map[admin.FilterCounter]uint64{} // two destinations may each have a filter of one name
+		for _, block := range route.EveryFilter() {
+			if filter := a.filters.get(block); !listed[filter] {
+				listed[filter] = true
+				for name, value := range filter.Counters() {
+					sums[admin.FilterCounter{Route: route.Name, Filter: block.Name, Name: name}] += value
+				}
+			}
+		}
+		for counter, sum := range sums {
+			counter.Value = sum
+			counters = append(counters, counter)
+		}
+	}
+	return counters
 }

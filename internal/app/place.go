@@ -40,9 +40,10 @@ func (a *App) destination(to *config.To) router.Destination {
 	destination := router.Destination{
 		Place: a.sink(to.Place), Name: to.Name, Decompress: to.Decompress, Tries: to.Tries,
 		When: to.When, Otherwise: to.Otherwise, Filters: a.filters.of(to.Filters),
+		Rate: to.Rate, MaxInFlight: to.MaxInFlight, RetryDelay: to.RetryDelay,
 		Options: options(to), DelaysAll: to.Options.Delay > 0,
-		KeepsReplyTo: len(to.Members) > 0 || to.Options.ReplyTo.Name != "",
-		AtLeastOnce:  to.Guarantee == config.AtLeastOnce, MaxReliability: level(to.MaxReliability),
+		HasMembers: len(to.Members) > 0, KeepsReplyTo: len(to.Members) > 0 || to.Broker.Protocol == config.HTTP || to.Options.ReplyTo.Name != "",
+		AtLeastOnce: to.Guarantee == config.AtLeastOnce, MaxReliability: level(to.MaxReliability),
 	}
 	if to.Compress != nil {
 		destination.Compress = router.Compression(*to.Compress)

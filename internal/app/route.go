@@ -28,18 +28,21 @@ func level(name config.Reliability) router.Reliability {
 }
 
 // route is a route block as the engine takes it.
-func (a *App) route(block *config.Route) router.Route {
+func (a *App) route(loaded *config.Config, block *config.Route) router.Route {
 	route := router.Route{
 		Name: block.Name,
 		From: router.Origin{
-			Place: a.source(block.From.Place), Reader: a.reader(block), Subscription: block.From.Subscription, Shared: block.From.Shared,
+			Place: a.source(block.From.Place), Reader: reader(loaded, block), Subscription: block.From.Subscription, Shared: block.From.Shared,
 			Window: block.From.Window, AllowEmptyBody: block.From.AllowEmptyBody,
 		},
 		DropUnless: block.DropUnless, Filters: a.filters.of(block.Filters),
 		Order: orders[block.Order], OrderBy: block.OrderBy,
 		Replies: replies[block.Replies], ReplyTimeout: block.ReplyTimeout,
 		Tries: block.Tries, HeldRetry: block.HeldRetry,
-		DrainTimeout: a.config.DrainTimeout, MaxMessageSize: block.MaxMessageSize,
+		DrainTimeout: loaded.DrainTimeout, MaxMessageSize: block.MaxMessageSize,
+	}
+	if a.tracer != nil {
+		route.Tracer = a.tracer
 	}
 	if block.From.Selector != nil {
 		route.From.Selector = block.From.Selector.String()
@@ -61,7 +64,7 @@ func (a *App) route(block *config.Route) router.Route {
 
 // Preview does to messages what a route would. The app need not be started.
 func (a *App) Preview(route *config.Route) func(*message.Message) []router.Outcome {
-	preview := router.Preview(a.route(route))
+	preview := router.Preview(a.route(a.config, route))
 	return func(m *message.Message) []router.Outcome {
 		if selector := route.From.Selector; selector != nil && !selector.Matches(m) {
 			return nil
@@ -70,11 +73,11 @@ func (a *App) Preview(route *config.Route) func(*message.Message) []router.Outco
 	}
 }
 
-func (a *App) reader(block *config.Route) bridge.Reader {
+func reader(loaded *config.Config, block *config.Route) bridge.Reader {
 	host, _ := os.Hostname() // without one, the path alone tells owners apart
-	reader := bridge.Reader{Name: block.From.Consumer, Route: block.Name, Owner: host + ":" + a.config.Path}
-	if a.config.Site != "" && block.From.Address.Kind == message.Topic && !block.From.Shared {
-		reader.Route = a.config.Site + "-" + reader.Route
+	reader := bridge.Reader{Name: block.From.Consumer, Route: block.Name, Owner: host + ":" + loaded.Path}
+	if loaded.Site != "" && block.From.Address.Kind == message.Topic && !block.From.Shared {
+		reader.Route = loaded.Site + "-" + reader.Route
 	}
 	for _, to := range block.To {
 		for _, place := range to.Each() {

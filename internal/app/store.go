@@ -15,29 +15,26 @@ import (
 	"github.com/wasmrouter/wasmrouter/store/local"
 )
 
-// openStore opens the config's store, unless the config would strand messages.
-func (a *App) openStore() (err error) {
-	if err := a.checkFormerStores(); err != nil {
-		return err
+// openStore opens the config's store if none is open yet, and fails if the config would strand messages in it.
+func (a *App) openStore(loaded *config.Config) (err error) {
+	if block := loaded.Store; block != nil && a.store == nil {
+		if a.store, err = local.Open(local.Options{Dir: block.Dir, MinFree: block.MinFree, Logger: a.logger}); err != nil {
+			return err
+		}
+		a.storeBlock = block
+		if dir, err := filepath.Abs(block.Dir); err == nil {
+			_, _ = userdir.Write(dir, a.lastStoreFile()...) // a store beside the config is found without it
+		}
 	}
-	block := a.config.Store
-	if block == nil {
+	return a.checkOpenStore(loaded)
+}
+
+func (a *App) checkOpenStore(loaded *config.Config) error {
+	if a.store == nil {
 		return nil
 	}
-	if a.store, err = local.Open(local.Options{Dir: block.Dir, MinFree: block.MinFree, Logger: a.logger}); err != nil {
-		return err
-	}
 	backlogs, err := a.store.Backlogs()
-	if err != nil {
-		return err
-	}
-	if err := a.stranded(backlogs).OrNil(); err != nil {
-		return err
-	}
-	if dir, err := filepath.Abs(block.Dir); err == nil {
-		_, _ = userdir.Write(dir, a.lastStoreFile()...) // a store beside the config is found without it
-	}
-	return nil
+	return errors.Join(err, stranded(loaded, a.storeBlock.Dir, backlogs))
 }
 
 // CheckStores reports the stored messages that the config would strand. It
@@ -50,7 +47,7 @@ func (a *App) CheckStores() error {
 	if errors.Is(err, local.ErrInUse) || errors.Is(err, local.ErrNoStore) {
 		return nil
 	}
-	return errors.Join(err, a.stranded(backlogs).OrNil())
+	return errors.Join(err, stranded(a.config, a.config.Store.Dir, backlogs))
 }
 
 func (a *App) lastStoreFile() []string {
@@ -74,7 +71,7 @@ func (a *App) checkFormerStores() error {
 		}
 		backlogs, _ := local.Inspect(dir) // most are no store, and one in use is another router's
 		for _, backlog := range backlogs {
-			if dir == last || a.routeNamed(backlog.Route) != nil {
+			if dir == last || routeNamed(a.config, backlog.Route) != nil {
 				return fmt.Errorf("the store in %s has %s, and the config no longer uses that store.\n"+
 					"Put back store { dir = %[1]q } until it has drained, or take the messages out with:\n  router store export %[3]s --remove > saved.jsonl",
 					dir, describe(backlog), shellWord(dir))
@@ -90,21 +87,25 @@ func sameFolder(a, b string) bool {
 	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }
 
-func (a *App) routeNamed(name string) *config.Route {
-	if i := slices.IndexFunc(a.config.Routes, func(route *config.Route) bool { return route.Name == name }); i >= 0 {
-		return a.config.Routes[i]
+func routeNamed(loaded *config.Config, name string) *config.Route {
+	if i := slices.IndexFunc(loaded.Routes, func(route *config.Route) bool { return route.Name == name }); i >= 0 {
+		return loaded.Routes[i]
 	}
 	return nil
 }
 
 // stranded has a problem for each backlog of the config's own store that no route would send.
-func (a *App) stranded(backlogs []local.Backlog) (problems config.Problems) {
+func stranded(loaded *config.Config, dir string, backlogs []local.Backlog) error {
+	var problems config.Problems
 	for _, backlog := range backlogs {
-		which := fmt.Sprintf("%s --route %s", shellWord(a.config.Store.Dir), shellWord(backlog.Route))
+		which := fmt.Sprintf("%s --route %s", shellWord(dir), shellWord(backlog.Route))
 		whichTo := which + " --to " + shellWord(backlog.Destination)
 		export := fmt.Sprintf("To take them out: router store export %s --remove > saved.jsonl", whichTo)
-		at, mend := a.config.Store.Range, ""
-		switch route := a.routeNamed(backlog.Route); {
+		if loaded.Store == nil {
+			return fmt.Errorf("without its store the config would strand %s; keep the store until it has drained", describe(backlog))
+		}
+		at, mend := loaded.Store.Range, ""
+		switch route := routeNamed(loaded, backlog.Route); {
 		case route == nil:
 			mend = fmt.Sprintf("There is no such route. If you renamed it: router store move %s --new-route NAME", which)
 		case route.Reliability == config.Direct:
@@ -115,9 +116,9 @@ func (a *App) stranded(backlogs []local.Backlog) (problems config.Problems) {
 		default:
 			continue
 		}
-		problems = append(problems, a.config.Problem(at, "This would strand "+describe(backlog), mend+"\n"+export))
+		problems = append(problems, loaded.Problem(at, "This would strand "+describe(backlog), mend+"\n"+export))
 	}
-	return problems
+	return problems.OrNil()
 }
 
 func describe(backlog local.Backlog) string {

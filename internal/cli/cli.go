@@ -49,9 +49,9 @@ func newRoot() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Running:", []*cobra.Command{demoCommand(), initCommand(), withVariables(checkCommand()), withVariables(runCommand())}},
+		{"Running:", []*cobra.Command{demoCommand(), initCommand(), withVariables(checkCommand()), withVariables(runCommand()), versionCommand()}},
 		{"Messages and filters:", []*cobra.Command{sendCommand(), receiveCommand(), selectCommand(), filterCommand(), withVariables(testCommand())}},
-		{"Operating:", []*cobra.Command{statusCommand(), pauseCommand(), resumeCommand(), heldCommand(), replayCommand(), storeCommand()}},
+		{"Operating:", []*cobra.Command{statusCommand(), pauseCommand(), resumeCommand(), heldCommand(), replayCommand(), storeCommand(), healthCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

@@ -70,7 +70,7 @@ func demo(ctx context.Context, dir string, out io.Writer, logger *slog.Logger) e
 	routing, stop := context.WithCancel(ctx)
 	ended := make(chan error, 1)
 	began := time.Now()
-	go func() { ended <- running.Run(routing) }()
+	go func() { ended <- running.Run(routing, nil) }()
 	arrived, arrivedErr := transfer.Take(ctx, broker, route.To[0].Address, demoOrders)
 	took := time.Since(began)
 	dead, deadErr := transfer.Take(ctx, broker, route.DeadLetter.Address, 1)

@@ -6,10 +6,15 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/wasmrouter/wasmrouter/internal/admin"
+	"github.com/wasmrouter/wasmrouter/internal/app"
+	"github.com/wasmrouter/wasmrouter/internal/version"
 )
 
 func runCommand() *cobra.Command {
@@ -18,40 +23,54 @@ func runCommand() *cobra.Command {
 		Use:   "run CONFIG",
 		Short: "Run the routes of a config file or folder",
 		Long: "Run the routes of a config file or folder until SIGTERM or Ctrl-C.\n" +
-			"The router then finishes the messages that it has taken, for drain_timeout at most.",
+			"The router then finishes the messages that it has taken, for drain_timeout at most.\n" +
+			"It reloads the config on SIGHUP, and when one of its files changes.",
 		Args: arguments(1, 1),
-		RunE: func(command *cobra.Command, args []string) error {
-			logger, err := logging.logger(command.ErrOrStderr())
-			if err != nil {
-				return err
-			}
-			return run(command, args[0], logger)
-		},
 	}
+	untilEmpty := command.Flags().Bool("until-empty", false, "stop once the sources are empty; exit 0 only if everything is confirmed and nothing is held")
 	command.Flags().TextVar(&logging.level, "log-level", slog.LevelInfo, "debug, info, warn or error")
 	command.Flags().StringVar(&logging.format, "log-format", "text", "text or json")
+	command.RunE = func(command *cobra.Command, args []string) (err error) {
+		logger, err := logging.logger(command.ErrOrStderr())
+		if err != nil {
+			return err
+		}
+		reloads := make(chan os.Signal, 1)
+		signal.Notify(reloads, syscall.SIGHUP) // from now, as the default would end the process
+		defer signal.Stop(reloads)
+		router, err := load(command, args[0], logger)
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, router.Close()) }()
+		server, err := start(router, logger)
+		if err != nil {
+			return err
+		}
+		defer server.Close()
+		if *untilEmpty {
+			return runUntilEmpty(command, router, logger)
+		}
+		return run(command.Context(), router, reloads, logger)
+	}
 	return command
 }
 
-func run(command *cobra.Command, path string, logger *slog.Logger) (err error) {
-	ctx := command.Context()
-	router, err := load(command, path, logger)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, router.Close()) }()
+func start(router *app.App, logger *slog.Logger) (*admin.Server, error) {
 	if err := router.Start(); err != nil {
-		return err
+		return nil, err
 	}
-	settings := router.Config().Admin
-	server, err := admin.Serve(admin.Options{Listen: settings.Listen, Token: settings.Token, Pipelines: router.Pipelines, Logger: logger})
-	if err != nil {
-		return err
-	}
-	defer server.Close()
-	logger.Info("running", "routes", len(router.Config().Routes))
+	return admin.Serve(admin.Options{
+		Listen: router.Config().Admin.Listen, Token: func() string { return router.Config().Admin.Token },
+		Pipelines: router.Pipelines, FilterCounters: router.FilterCounters, ReloadError: router.ReloadError,
+		Version: version.String(), Logger: logger,
+	})
+}
+
+func run(ctx context.Context, router *app.App, reloads <-chan os.Signal, logger *slog.Logger) error {
+	logger.Info("running", "routes", len(router.Config().Routes), "version", version.String())
 	defer context.AfterFunc(ctx, func() { logger.Info("stopping") })()
-	err = router.Run(ctx)
+	err := router.Run(ctx, reloads)
 	for _, route := range router.Status() {
 		for _, to := range route.Destinations {
 			logger.Info("stopped", "route", route.Name, "to", to.Name, "sent", to.Sent, "dead_lettered", to.DeadLettered,

@@ -154,3 +154,46 @@ func TestDryRunsDoNotUseUpALettersDeliveries(t *testing.T) {
 	}
 	expectBodies(t, dead, "1", "2")
 }
+
+func TestMessageThatNoDestinationTookGoesToOneAddedLater(t *testing.T) {
+	for _, kept := range []string{"held", "dead-lettered"} {
+		t.Run(kept, func(t *testing.T) {
+			nats := testbroker.NATS.Shared(t)
+			from, picky, rest, dead := nats.Queue(t), nats.Queue(t), nats.Queue(t), ""
+			if kept == "dead-lettered" {
+				dead = deadLetterBlock(nats.Queue(t))
+			}
+			send(t, from, inUnit("a", "unwanted"))
+			running := startRouter(t, withInTo(routeConfig(from, picky, dead), `when = "wanted"`)+withStore)
+			running.awaitLog("a message failed and is " + kept)
+			running.stop()
+
+			running.configure(withInTo(routeConfig(from, picky, dead, fmt.Sprintf("to \"to\" {\nqueue = %q\notherwise = true\n}", rest.Name)), `when = "wanted"`) + withStore)
+			running.start()
+			if dead != "" {
+				running.operate("replay", "test")
+			}
+			expectBodies(t, rest, "unwanted")
+			running.awaitTaken(0)
+		})
+	}
+}
+
+func TestRefusedPartOfASplitIsReplayedAlone(t *testing.T) {
+	nats := testbroker.NATS.Shared(t)
+	from, to, dead := nats.Queue(t), nats.QueueWith(t, testbroker.QueueOptions{LimitSize: true}), nats.Queue(t)
+	send(t, from, inUnit("a", `[1,"`+strings.Repeat("x", to.MaxMessageSize)+`",3]`))
+	config := routeConfig(from, to, filterBlock("split", "{}"), deadLetterBlock(dead)) + withStore
+	running := startRouter(t, config)
+	expectBodies(t, to, "1", "3")
+	running.stop()
+
+	running.configure(withInTo(config, "compress {}"))
+	running.start()
+	running.operate("replay", "test")
+	if got := take(t, to, 1)[0]; got.ContentEncoding != "zstd" || len(got.Properties) > 0 {
+		t.Errorf("got %.20q with %v", got.Body, got.Properties)
+	}
+	running.stop()
+	expectEmpty(t, to)
+}

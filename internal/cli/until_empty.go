@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/app"
+	"github.com/wasmrouter/wasmrouter/router"
+)
+
+// How long nothing must move before that counts as the end. A broker that tells
+// its depth may still have deliveries on their way.
+const (
+	quietIfMeasured = time.Second
+	quietOtherwise  = 3 * time.Second
+)
+
+// progress is all the routes together, at one moment.
+type progress struct {
+	done, left, held int64
+	// moves changes whenever anything has moved.
+	moves int64
+	// measured says that every broker told its depth.
+	measured bool
+	// mayMove says that some route has work that needs no operator, or cannot tell.
+	mayMove bool
+}
+
+func measure(ctx context.Context, pipelines []*router.Pipeline) progress {
+	now := progress{measured: true}
+	for _, pipeline := range pipelines {
+		depth, err := pipeline.SourceDepth(ctx)
+		route := pipeline.Status()
+		held, waiting, busy := int64(route.Unreadable), int64(0), false
+		for _, to := range route.Destinations {
+			held, waiting = held+int64(to.HeldUnits), max(waiting, int64(to.Pending))
+			now.moves += to.Sent + to.DeadLettered + int64(to.Pending)
+			busy = busy || to.Pending > 0 && (!to.Sink.Connected || to.WaitReason != "" || to.HeldUnits == 0 || !to.HoldsRoute && to.Pending > to.Parked)
+		}
+		// With held messages, what is left at the source may be behind them.
+		atSource := depth > 0 || route.Unacknowledged > 0 || err != nil
+		now.mayMove = now.mayMove || busy || !route.Source.Connected || atSource && held == 0
+		now.measured = now.measured && depth != bridge.UnknownDepth
+		now.moves += route.Received
+		waiting = max(waiting, route.Unacknowledged)
+		now.done, now.left, now.held = now.done+max(route.Received-waiting, 0), now.left+waiting+max(depth, 0), now.held+held
+	}
+	return now
+}
+
+func runUntilEmpty(command *cobra.Command, running *app.App, logger *slog.Logger) error {
+	ctx, stop := context.WithCancel(command.Context())
+	defer stop()
+	ended := make(chan error, 1)
+	go func() {
+		ended <- run(ctx, running, nil, logger)
+		stop()
+	}()
+
+	bar := newProgressBar(command.ErrOrStderr(), logger)
+	var last progress
+	quietSince, atEnd := time.Now(), false
+	for polls := time.Tick(200 * time.Millisecond); !atEnd && ctx.Err() == nil; <-polls {
+		now := measure(ctx, running.Pipelines())
+		if now.mayMove || now.moves != last.moves {
+			quietSince = time.Now()
+		}
+		last = now
+		bar.show(now)
+		quiet := time.Since(quietSince)
+		atEnd = quiet >= quietOtherwise || quiet >= quietIfMeasured && now.measured && now.held == 0
+	}
+	bar.clear()
+	stop()
+	if err := <-ended; err != nil {
+		return err
+	}
+	return verdict(command.OutOrStdout(), running.Status(), atEnd, last.left)
+}
+
+// verdict goes by the routes as they ended, since a message may have come during the drain.
+func verdict(out io.Writer, routes []router.RouteStatus, atEnd bool, left int64) error {
+	var remains []string
+	for _, route := range routes {
+		if route.Unreadable > 0 {
+			remains = append(remains, fmt.Sprintf("route %s: %s cannot be read", forTerminal(route.Name), plural(route.Unreadable, "message")))
+		}
+		for _, to := range route.Destinations {
+			name := fmt.Sprintf("route %s, to %s", forTerminal(route.Name), forTerminal(to.Name))
+			fmt.Fprintf(out, "%s: %d confirmed%s%s%s\n", name, to.Sent,
+				counted(to.DeadLettered, "dead-lettered"), counted(to.Expired, "expired"), counted(route.Dropped, "dropped"))
+			if to.Pending > 0 || to.Abandoned > 0 {
+				remains = append(remains, fmt.Sprintf("%s: %s not confirmed, with %s held", name, plural(int64(to.Pending)+to.Abandoned, "message"), plural(to.HeldUnits, "unit")))
+			}
+		}
+	}
+	switch {
+	case len(remains) > 0:
+		return fmt.Errorf("not everything has moved: at least %d remain, and the log says why\n  %s", max(left, 1), strings.Join(remains, "\n  "))
+	case !atEnd:
+		return errors.New("stopped before the sources were empty")
+	}
+	return nil
+}
+
+// progressBar draws on a terminal, and elsewhere logs a line now and then.
+type progressBar struct {
+	terminal        io.Writer
+	logger          *slog.Logger
+	began, loggedAt time.Time
+}
+
+func newProgressBar(out io.Writer, logger *slog.Logger) *progressBar {
+	bar := &progressBar{logger: logger, began: time.Now(), loggedAt: time.Now()}
+	if file, isFile := out.(*os.File); isFile && term.IsTerminal(int(file.Fd())) {
+		bar.terminal = out
+	}
+	return bar
+}
+
+func (b *progressBar) show(now progress) {
+	const width = 30
+	rate := int64(float64(now.done) / time.Since(b.began).Seconds())
+	switch total := now.done + now.left; {
+	case b.terminal != nil && now.measured && total > 0:
+		full := int(width * now.done / total)
+		fmt.Fprintf(b.terminal, "\x1b[K[%s%s] %d of %d, %d/s%s\r", strings.Repeat("#", full), strings.Repeat("-", width-full), now.done, total, rate, counted(now.held, "held"))
+	case b.terminal != nil:
+		fmt.Fprintf(b.terminal, "\x1b[K%d moved, %d/s%s\r", now.done, rate, counted(now.held, "held"))
+	case time.Since(b.loggedAt) >= 5*time.Second:
+		b.loggedAt = time.Now()
+		b.logger.Info("progress", "moved", now.done, "left_at_least", now.left, "per_second", rate, "held_units", now.held)
+	}
+}
+
+func (b *progressBar) clear() {
+	if b.terminal != nil {
+		fmt.Fprint(b.terminal, "\x1b[K")
+	}
+}
