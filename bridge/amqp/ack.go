@@ -34,7 +34,7 @@ func (s *source) Flush(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.conn.socket.timeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, s.conn.socket.abort)()
+	defer s.conn.abortAfter(ctx)()
 
 	s.update(func() { s.flushing = true })
 	if err := s.followAcks(ctx); err != nil {
@@ -82,13 +82,22 @@ func (s *source) Close(ctx context.Context) error {
 	s.fail(net.ErrClosed)
 	var err error
 	if !broken {
-		stop := context.AfterFunc(ctx, s.conn.socket.abort)
-		if err = s.Flush(ctx); err == nil {
+		stop := s.conn.abortAfter(ctx)
+		if err = s.Flush(ctx); err == nil && s.conn.shared == nil {
 			err = explain(s.session.Close(ctx))
 		}
 		stop()
 	}
-	s.conn.close()
+	if left := s.leave(ctx); err == nil && !broken {
+		err = left
+	}
+	return err
+}
+
+// leave gives up the connection, and says if the broker did not confirm that.
+func (s *source) leave(ctx context.Context) error {
+	err := s.conn.release(ctx, s.session)
 	s.pump.Wait()
+	s.update(func() { s.gone = true })
 	return err
 }

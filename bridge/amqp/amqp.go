@@ -26,14 +26,19 @@ const (
 type broker struct {
 	endpoint bridge.Endpoint
 	created  time.Time
-	sinks    sinkPool
+	sinks    pool
+	sources  sourcePool
 	identity identity
 }
 
 // New returns the broker at an amqp:// or amqps:// endpoint. The URL's path, if
 // any, is a virtual host of RabbitMQ.
 func New(endpoint bridge.Endpoint) bridge.Broker {
-	return &broker{endpoint: endpoint, created: time.Now(), sinks: sinkPool{turn: newTurn()}, identity: identity{turn: newTurn()}}
+	return &broker{
+		endpoint: endpoint, created: time.Now(), identity: identity{turn: newTurn()},
+		sinks:   pool{turn: newTurn(), spreadOver: unshared},
+		sources: sourcePool{shared: pool{turn: newTurn()}, alone: make(chan struct{}, unshared)},
+	}
 }
 
 // turn is a mutex that a waiter can give up on.
@@ -52,13 +57,15 @@ func (t turn) take(ctx context.Context) error {
 
 func (t turn) leave() { <-t }
 
-// connection serves one source, or some sinks.
+// connection serves some sources or some sinks, never both.
 type connection struct {
 	*amqp.Conn
 	dialect
 	greeting
 	socket *socket
 	close  func()
+	// exclusive has the names of the exclusive queues that its sources have claimed.
+	exclusive sync.Map
 }
 
 func (c *connection) hasEnded() bool {

@@ -18,9 +18,13 @@ func TestConformance(t *testing.T) {
 	for _, kind := range []testbroker.Kind{testbroker.RabbitAMQP, testbroker.RabbitAMQPQuorum} {
 		t.Run(kind.Name, func(t *testing.T) {
 			t.Parallel()
-			suite := bridgetest.Suite{Kind: kind, New: New}
+			newBroker := New
+			if *allShared {
+				newBroker = newCrowded
+			}
+			suite := bridgetest.Suite{Kind: kind, New: newBroker}
 			if kind.Name == testbroker.RabbitAMQPQuorum.Name {
-				suite.New = func(endpoint bridge.Endpoint) bridge.Broker { return neverPeeking{New(endpoint)} }
+				suite.New = func(endpoint bridge.Endpoint) bridge.Broker { return neverPeeking{newBroker(endpoint)} }
 			}
 			suite.Run(t)
 		})

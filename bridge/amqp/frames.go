@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/wasmrouter/wasmrouter/message"
@@ -35,13 +36,23 @@ var (
 
 const (
 	performativeOpen     = 0x10
+	performativeAttach   = 0x12
 	performativeTransfer = 0x14
+	performativeEnd      = 0x17
 )
 
-// frameReader passes frames on, and wraps payloads once wrap is set.
+// meter is told the size of each payload before it is read. An error ends the connection.
+type meter func(bytes int) error
+
+// frameReader passes frames on, and wraps the payloads of sources.
 type frameReader struct {
-	in   *bufio.Reader
+	in *bufio.Reader
+	// wrap is set once a source is about to attach.
 	wrap atomic.Bool
+	// expected has a meter for the name of each source's link that is not yet attached,
+	// and meters has it from then on, by the channel of the link's session.
+	expected sync.Map
+	meters   map[uint16]meter
 	// open is the fields of the broker's open frame, once that has passed.
 	open atomic.Pointer[message.Value]
 	// head is the rewritten start of the current frame that is still to be
@@ -81,6 +92,7 @@ func (r *frameReader) startFrame() error {
 		return fmt.Errorf("the peer sent %q, which is not AMQP 1.0: check the port, and amqp against amqps", header)
 	}
 	r.rest = int(size)
+	channel := binary.BigEndian.Uint16(header[6:])
 	if r.rest <= bodyAt || !r.wrap.Load() && r.open.Load() != nil {
 		return nil
 	}
@@ -91,10 +103,18 @@ func (r *frameReader) startFrame() error {
 	}
 	body := decoder{data: start[bodyAt:]}
 	performative := body.descriptor()
-	if performative == performativeOpen {
+	switch performative {
+	case performativeOpen:
 		r.open.Store(new(body.value(0)))
+	case performativeAttach:
+		if found, ok := r.expected.LoadAndDelete(field(body.value(0), 0).Raw()); ok {
+			r.meters[channel], _ = found.(meter)
+		}
+	case performativeEnd:
+		delete(r.meters, channel)
 	}
-	if performative != performativeTransfer {
+	measure := r.meters[channel]
+	if performative != performativeTransfer || measure == nil {
 		return nil
 	}
 	body.skipList()
@@ -103,6 +123,9 @@ func (r *frameReader) startFrame() error {
 	}
 	payloadAt := len(start) - len(body.data)
 	r.rest -= payloadAt
+	if err := measure(r.rest); err != nil {
+		return err
+	}
 	r.scratch = append(append(r.scratch[:0], start[:payloadAt]...), dataSection...)
 	r.scratch = binary.BigEndian.AppendUint32(r.scratch, uint32(r.rest))
 	binary.BigEndian.PutUint32(r.scratch, uint32(len(r.scratch)+r.rest))

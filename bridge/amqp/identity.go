@@ -66,7 +66,7 @@ func (b *broker) readIdentity(ctx context.Context) (string, error) {
 	}
 	defer c.close()
 	for err = errLocked; errors.Is(err, errLocked); {
-		err = c.lock(ctx, identityQueue+".lock")
+		err = (&lease{connection: c}).lock(ctx, identityQueue+".lock")
 	}
 	if err != nil {
 		return "", err

@@ -16,6 +16,7 @@ import (
 func withID(number int) *message.Message { return &message.Message{ID: strconv.Itoa(number)} }
 
 func TestLockAdmitsOneSourceOfARoute(t *testing.T) {
+	t.Parallel()
 	ctx, queue := patient(t), testbroker.RabbitAMQP.Shared(t).Queue(t)
 	broker, spec := New(queue.Endpoint()), transfer.SourceSpec(queue.Address())
 	first := openSource(t, broker, spec)
@@ -30,6 +31,7 @@ func TestLockAdmitsOneSourceOfARoute(t *testing.T) {
 }
 
 func TestUserWhoMayNotLockWaitsForTheConsumerToGo(t *testing.T) {
+	t.Parallel()
 	ctx := patient(t)
 	queue, proxy := testbroker.RabbitAMQP.Shared(t).Queue(t).Proxied(t)
 	endpoint := queue.Endpoint()

@@ -46,7 +46,7 @@ type pendingSend struct {
 func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter bridge.Reporter) (bridge.Sink, error) {
 	ctx, cancel := b.opening(ctx)
 	defer cancel()
-	c, err := b.joinConnection(ctx)
+	c, err := b.joinConnection(ctx, &b.sinks)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -27,9 +26,6 @@ type socket struct {
 	net.Conn
 	timeout time.Duration
 	frames  frameReader
-	// admit, once set, is told of the bytes that were read. It may wait, which
-	// stops the reading, or fail.
-	admit atomic.Pointer[func(bytes int) error]
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -42,6 +38,7 @@ type socket struct {
 func newSocket(conn net.Conn, timeout time.Duration) *socket {
 	s := &socket{Conn: conn, timeout: timeout}
 	s.changed.L = &s.mu
+	s.frames.meters = map[uint16]meter{}
 	s.frames.in = bufio.NewReaderSize(readerFunc(s.receive), readBufferSize)
 	s.sender.Go(s.sendGathered)
 	return s
@@ -68,9 +65,6 @@ func (s *socket) receive(p []byte) (int, error) {
 	n, err := s.Conn.Read(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return n, fmt.Errorf("the broker was silent for %v", s.timeout)
-	}
-	if admit := s.admit.Load(); admit != nil && err == nil {
-		err = (*admit)(n)
 	}
 	return n, err
 }

@@ -19,7 +19,7 @@ import (
 const oversizeAllowance = 64 << 20
 
 type source struct {
-	conn     *connection
+	conn     *lease
 	session  *amqp.Session
 	receiver *amqp.Receiver
 	address  message.Address
@@ -39,11 +39,17 @@ type source struct {
 
 	mu     sync.Mutex
 	window window
-	// partial is the bytes read since a message last arrived.
+	// partial is the bytes read since a message last arrived, if the source is alone.
 	partial int
+	// inTransit is the bytes read and not yet in the window, if it shares.
+	inTransit int
+	// excess is how far the source is over its share of a shared connection.
+	excess int
 	// flushing says that an answer is awaited, so reading must go on, and no credit be given.
 	flushing bool
-	err      error
+	// gone says that the source has left its connection.
+	gone bool
+	err  error
 }
 
 func (s *source) Traits() bridge.SourceTraits { return s.traits }
@@ -53,6 +59,7 @@ func (s *source) update(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change()
+	s.countExcess()
 	s.notify()
 	if s.err != nil || s.flushing {
 		return
@@ -79,7 +86,7 @@ func (s *source) fail(err error) {
 	s.notify()
 }
 
-// admit bounds what the socket reads: while the window overflows, and in one message.
+// admit bounds what the socket of a source that is alone reads: while the window overflows, and in one message.
 func (s *source) admit(bytes int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -90,6 +97,35 @@ func (s *source) admit(bytes int) error {
 		return fmt.Errorf("the next message is far over the limit of %d bytes: raise max_message_size, or remove the message", s.maxSize)
 	}
 	return nil
+}
+
+// admitShared is admit where neighbours must not wait. Only credit holds the broker
+// back, so a run of messages far larger than the last ones can end the connection.
+func (s *source) admitShared(bytes int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.inTransit += bytes
+	if s.countExcess(); s.excess == 0 || s.conn.shared.excess.Load() <= oversizeAllowance {
+		return nil
+	}
+	s.conn.banish()
+	return fmt.Errorf("%v sent far more bytes than its window over a shared connection, and will get one of its own", s.address)
+}
+
+// countExcess counts what is beyond one message and the most that sorting may hold.
+func (s *source) countExcess() {
+	const windows = 4
+	if s.conn.shared == nil {
+		return
+	}
+	var excess int
+	if over := s.window.Held().Bytes + s.inTransit - s.maxSize; over/windows > s.window.Limit().Bytes && !s.gone {
+		excess = over - windows*s.window.Limit().Bytes
+	}
+	if excess != s.excess {
+		s.conn.shared.excess.Add(int64(excess - s.excess))
+		s.excess = excess
+	}
 }
 
 func (s *source) receiveAll(patience time.Duration) error {
@@ -104,6 +140,7 @@ func (s *source) receiveAll(patience time.Duration) error {
 		case err == nil:
 			next := s.decode(handle)
 			s.update(func() {
+				s.inTransit = max(s.inTransit-next.Size, 0)
 				// Once the source is closing, all that still comes counts against one bound.
 				if s.err == nil {
 					s.partial = 0

@@ -1,7 +1,9 @@
 package amqp
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 
@@ -17,8 +19,6 @@ const (
 	selectorDescriptor = 0x0000468C00000004
 )
 
-// OpenSource gives each source a connection, because its lock ends only with one,
-// and because it keeps to its window in bytes by no longer reading the socket.
 func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge.Source, error) {
 	switch isTopic := spec.Address.Kind == message.Topic; {
 	case isTopic && spec.Subscription == "" && !spec.MayLose:
@@ -28,13 +28,13 @@ func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge
 	}
 	ctx, cancel := b.opening(ctx)
 	defer cancel()
-	c, err := b.connect(ctx, clientID(spec))
+	c, err := b.lease(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	address, err := locate(ctx, c, spec.Address, b.endpoint.Create && !spec.Peek)
+	address, err := locate(ctx, c.connection, spec.Address, b.endpoint.Create && !spec.Peek)
 	if err != nil {
-		c.close()
+		_ = c.release(ctx, nil) // it holds nothing yet
 		return nil, err
 	}
 	s := &source{
@@ -44,7 +44,7 @@ func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge
 	s.drained.L = &s.mu
 	if err := s.open(ctx, b, spec); err != nil {
 		s.fail(err)
-		c.close()
+		_ = s.leave(ctx) // why it failed to open matters more
 		return nil, s.err
 	}
 	s.pump.Go(func() { s.fail(s.receiveAll(b.endpoint.SilenceLimit())) })
@@ -65,7 +65,7 @@ func (s *source) open(ctx context.Context, b *broker, spec bridge.SourceSpec) (e
 			return fmt.Errorf("%w: %w", bridge.ErrBadAddress, err)
 		}
 		s.wildcard = hasWildcard(s.address.Name)
-		if s.traits.BrokerID, err = b.identify(ctx, s.conn); err != nil {
+		if s.traits.BrokerID, err = b.identify(ctx, s.conn.connection); err != nil {
 			return err
 		}
 	}
@@ -131,12 +131,18 @@ func (s *source) prepareJMS(b *broker, spec bridge.SourceSpec, options *amqp.Rec
 	case spec.Peek:
 		options.SourceDistributionMode = amqp.SourceDistributionModeCopy
 	}
-	return from, b.outwait(s.conn, spec.LostAt)
+	return from, b.outwait(s.conn.connection, spec.LostAt)
 }
 
 func (s *source) attach(ctx context.Context, from string, options *amqp.ReceiverOptions) (err error) {
-	s.conn.socket.frames.wrap.Store(true)
-	s.conn.socket.admit.Store(new(s.admit))
+	frames, admit := &s.conn.socket.frames, meter(s.admit)
+	if s.conn.shared != nil {
+		admit = s.admitShared
+	}
+	options.Name = cmp.Or(options.Name, rand.Text())
+	frames.wrap.Store(true)
+	frames.expected.Store(options.Name, admit)
+	defer frames.expected.Delete(options.Name)
 	if s.session, err = s.conn.NewSession(ctx, nil); err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ import (
 // predecessor is known to be gone:
 //
 //   - On RabbitMQ each source holds a lock, an exclusive queue that ends with its
-//     connection. The lock can be free a moment before the messages are back, so
+//     lease. The lock can be free a moment before the messages are back, so
 //     the source then gives the queue's consumer count that moment to reach zero.
 //   - Where it may not declare the lock, it waits for that count to reach zero,
 //     or for RabbitMQ's idle timeout to pass.
@@ -65,22 +65,21 @@ func locate(ctx context.Context, c *connection, given message.Address, create bo
 
 var errLocked = errors.New("another connection reads it for this route or subscription: waiting for that router to stop, or for RabbitMQ to notice that it is gone")
 
-// lock declares an exclusive queue, and waits a little if another connection has it.
-func (c *connection) lock(ctx context.Context, name string) (err error) {
-	queue := management.Queue{Name: name, Exclusive: true, Arguments: classicArguments()}
-	if !poll(ctx, func() bool { err = management.Declare(ctx, c.Conn, queue); return !isLocked(err) }) {
+// lock declares an exclusive queue, and waits a little if another source has it.
+func (c *lease) lock(ctx context.Context, name string) (err error) {
+	if !poll(ctx, func() bool { err = c.declareExclusive(ctx, name); return !isLocked(err) }) {
 		return errLocked
 	}
 	return err
 }
 
 // takeOverRabbit returns the queue's state once no predecessor holds messages.
-func (b *broker) takeOverRabbit(ctx context.Context, c *connection, queue string, spec bridge.SourceSpec) (state management.State, err error) {
+func (b *broker) takeOverRabbit(ctx context.Context, c *lease, queue string, spec bridge.SourceSpec) (state management.State, err error) {
 	if spec.Peek || spec.Shared {
 		return management.Inspect(ctx, c.Conn, queue)
 	}
 	lockErr := c.lock(ctx, lockPrefix+bridge.KeyOf(queue, cmp.Or(spec.Subscription, spec.Reader.Name, spec.Reader.Route)).String())
-	if lockErr != nil && condition(lockErr) != amqp.ErrCondUnauthorizedAccess && !errors.As(lockErr, new(*management.StatusError)) {
+	if lockErr != nil && !isRefusal(lockErr) {
 		return state, lockErr
 	}
 
@@ -88,6 +87,7 @@ func (b *broker) takeOverRabbit(ctx context.Context, c *connection, queue string
 		state, err = management.Inspect(ctx, c.Conn, queue)
 		return err != nil || state.Consumers == 0
 	})
+	c.guarded, c.otherConsumers = queue, state.Consumers
 	if !alone && spec.Subscription != "" {
 		return state, fmt.Errorf("subscription %q is in use: waiting for its other readers to leave", spec.Subscription)
 	}
@@ -103,9 +103,14 @@ func (b *broker) takeOverRabbit(ctx context.Context, c *connection, queue string
 	return state, nil
 }
 
+// isRefusal reports whether the broker has answered a request, with a no.
+func isRefusal(err error) bool {
+	return condition(err) == amqp.ErrCondUnauthorizedAccess || errors.As(err, new(*management.StatusError))
+}
+
 func isLocked(err error) bool {
 	status, ok := errors.AsType[*management.StatusError](err)
-	return ok && strings.Contains(status.Reason, "cannot obtain exclusive access")
+	return errors.Is(err, errLocked) || ok && strings.Contains(status.Reason, "cannot obtain exclusive access")
 }
 
 func latest(a, b time.Time) time.Time {

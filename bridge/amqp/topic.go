@@ -76,13 +76,13 @@ func hasWildcard(topic string) bool {
 }
 
 // subscribeRabbit returns a queue that is bound to the spec's topic.
-func (c *connection) subscribeRabbit(ctx context.Context, spec bridge.SourceSpec) (queue string, err error) {
+func (c *lease) subscribeRabbit(ctx context.Context, spec bridge.SourceSpec) (queue string, err error) {
 	if spec.Selector != "" {
 		return "", bridge.ErrNoSelectors
 	}
 	if spec.Subscription == "" {
 		queue = listenerPrefix + rand.Text()
-		err = management.Declare(ctx, c.Conn, management.Queue{Name: queue, Exclusive: true, Arguments: classicArguments()})
+		err = c.declareExclusive(ctx, queue)
 	} else {
 		queue = subscriptionPrefix + spec.Subscription
 		err = c.declareSubscription(ctx, queue, spec)

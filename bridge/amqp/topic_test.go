@@ -106,6 +106,7 @@ func TestRefusedSubscriptionLeavesNoQueue(t *testing.T) {
 }
 
 func TestSubscriptionInUseSaysSo(t *testing.T) {
+	t.Parallel()
 	topic := testbroker.RabbitAMQP.Shared(t).Topic(t)
 	broker, spec := New(topic.Endpoint()), subscription(topic.Address())
 	if openSource(t, broker, spec).Traits().LimitsDeliveries {
