@@ -14,8 +14,11 @@ import (
 )
 
 const (
-	// replayQuiet is how long a dead-letter queue must be silent to count as read to its end.
-	replayQuiet = 1500 * time.Millisecond
+	// A dead-letter queue has been read to its end once the broker has answered a
+	// question, and then been silent: briefly if it said that nothing is left.
+	quietIfEmpty   = 400 * time.Millisecond
+	quietIfUnknown = 1500 * time.Millisecond
+	quietOtherwise = 5 * time.Second
 	// replayWindow is how many letters a replay can pass over, since they stay unacknowledged.
 	replayWindow      = math.MaxInt16 // the most that ActiveMQ allows
 	replayWindowBytes = 4 * windowBytes
@@ -117,27 +120,44 @@ type replay struct {
 func (r *replay) run(ctx context.Context) error {
 	buffer := make([]bridge.Delivery, 0, batchSize)
 	acked, ackedAt := int64(0), time.Now()
-	for {
-		listening, cancel := context.WithTimeout(ctx, replayQuiet)
+	for patience, asked := quietIfEmpty/4, false; ; {
+		listening, cancel := context.WithTimeout(ctx, patience)
 		deliveries, err := r.attached.source.Receive(listening, buffer)
-		quiet := listening.Err() != nil && ctx.Err() == nil
+		quiet := err != nil && listening.Err() != nil && ctx.Err() == nil
 		cancel()
-		if err != nil && !quiet {
+		switch {
+		case quiet && !asked:
+			patience, asked = r.patience(ctx), true
+			continue
+		case quiet:
+			patience = quietIfEmpty
+		case err != nil:
 			return err
-		}
-		if err == nil {
+		default:
+			patience, asked = quietIfEmpty/4, false
 			r.attached.took(deliveries)
 			if err := r.intake.take(ctx, slices.DeleteFunc(deliveries, r.passesOver)); err != nil {
 				return err
 			}
 		}
 		if now := r.attached.acked.Load(); now != acked {
-			acked, ackedAt = now, time.Now()
+			acked, ackedAt, asked = now, time.Now(), false // the broker has room to deliver more
 		}
 		finished := r.options.DryRun || acked == int64(r.result.Chosen) || time.Since(ackedAt) > r.pipeline.route.DrainTimeout
-		if finished && (err != nil || r.reachedEnd) {
+		if finished && (quiet && asked || r.reachedEnd) {
 			return nil
 		}
+	}
+}
+
+func (r *replay) patience(ctx context.Context) time.Duration {
+	switch depth, err := r.attached.depth(ctx); {
+	case err != nil || depth > 0:
+		return quietOtherwise
+	case depth == 0:
+		return quietIfEmpty
+	default:
+		return quietIfUnknown
 	}
 }
 

@@ -39,14 +39,17 @@ route "test" {
 `, from.Name, to.Name, strings.Join(more, "\n"))
 }
 
-// brokerBlock has a short timeout, so that a silent connection is noticed soon.
+// impatient makes a config notice a silent connection soon. On a busy machine it
+// may also give up a healthy one, so it suits only tests that allow repeats.
+func impatient(config string) string { return strings.ReplaceAll(config, `"60s"`, `"4s"`) }
+
 func brokerBlock(name string, queue *testbroker.Queue) string {
 	return fmt.Sprintf(`
 broker %q {
   url      = %q
   username = %q
   password = %q
-  timeout  = "4s"
+  timeout  = "60s"
 }
 `, name, queue.URL, testbroker.Username, testbroker.Password)
 }

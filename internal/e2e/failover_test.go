@@ -14,6 +14,7 @@ import (
 )
 
 func TestFailoverToAnotherURLOfTheBroker(t *testing.T) {
+	t.Parallel()
 	rabbit := testbroker.RabbitAMQP.Shared(t)
 	source, sink := rabbit.Queue(t), rabbit.Queue(t)
 	backlog := traffic{count: 3000, units: 20}
@@ -42,16 +43,18 @@ func distributed(members ...*testbroker.Queue) (config string) {
 }
 
 func TestUnitsWaitForTheirMemberAndOthersSkipIt(t *testing.T) {
+	t.Parallel()
 	mortal := testbroker.NATS.Private(t)
 	from, steady, fragile := testbroker.NATS.Shared(t).Queue(t), testbroker.RabbitAMQP.Shared(t).Queue(t), mortal.Queue(t)
-	backlog := traffic{count: 6000, units: 40}
-	backlog.fill(t, from)
+	backlog := traffic{count: 4000, units: 40}
+	backlog.fillPart(t, from, 0, 3000)
 	running := startRouter(t, withStore+brokerBlock("from", from)+distributed(slowed(t, steady), slowed(t, fragile))+
 		fmt.Sprintf("route \"r\" {\n from \"from\" { queue = %q }\n to \"all\" {}\n}", from.Name))
 
 	// A unit stays with one member, so the two queues can feed one audit.
 	audit := backlog.watch(t, steady, fragile)
 	audit.inject(mortal.Kill)
+	backlog.fillPart(t, from, 3000, backlog.count)
 	running.awaitStatus("the dead member is named", func(route router.RouteStatus) bool { return strings.Contains(route.Destinations[0].WaitReason, "m1/") })
 	send(t, from, &message.Message{ID: "a"}, &message.Message{ID: "b"})
 	eventually(t, "the messages with no unit have passed", func() bool { return audit.hasSeenStranger("a") && audit.hasSeenStranger("b") })
@@ -64,6 +67,7 @@ func TestUnitsWaitForTheirMemberAndOthersSkipIt(t *testing.T) {
 }
 
 func TestDistributedQueueIsReadAtEveryMember(t *testing.T) {
+	t.Parallel()
 	first, second, to := testbroker.ActiveMQ.Shared(t).Queue(t), testbroker.RabbitAMQP.Shared(t).Queue(t), testbroker.NATS.Shared(t).Queue(t)
 	running := startRouter(t, brokerBlock("to", to)+distributed(first, second)+fmt.Sprintf("route \"r\" {\n from \"all\" {}\n to \"to\" { queue = %q }\n}", to.Name))
 	for _, member := range []*testbroker.Queue{first, second} {
@@ -74,6 +78,7 @@ func TestDistributedQueueIsReadAtEveryMember(t *testing.T) {
 }
 
 func TestTwoHundredQueuesAreOneRouteBlock(t *testing.T) {
+	t.Parallel()
 	const count = 200
 	rabbit := testbroker.RabbitAMQP.Shared(t)
 	names, queues := make([]string, count), make([]*testbroker.Queue, count)

@@ -20,6 +20,7 @@ func text(body string) *message.Message {
 }
 
 func TestFiltersSelectExtractAndTransform(t *testing.T) {
+	t.Parallel()
 	nats := testbroker.NATS.Shared(t)
 	from, to, dead := nats.Queue(t), nats.Queue(t), nats.Queue(t)
 	send(t, from, text(`{"id":"a","region":"US","card":"1"}`), text(`{"region":"EU","card":"2"}`), text(`{"id":"c","region":"EU","card":"3"}`))
@@ -44,6 +45,7 @@ func TestFiltersSelectExtractAndTransform(t *testing.T) {
 // TestCompressedTextCrossesEveryProtocol has three hops: one compresses, one only
 // reads the body in a filter, and one restores it.
 func TestCompressedTextCrossesEveryProtocol(t *testing.T) {
+	t.Parallel()
 	first, second := testbroker.RabbitAMQP.Shared(t).Queue(t), testbroker.ActiveMQ.Shared(t).Queue(t)
 	third, last := testbroker.NATS.Shared(t).Queue(t), testbroker.RabbitAMQP.Shared(t).Queue(t)
 	copies := testbroker.NATS.Shared(t).Queue(t)
@@ -97,6 +99,7 @@ route "restore" {
 }
 
 func TestSelectorsAndFiltersOfOneDestination(t *testing.T) {
+	t.Parallel()
 	for name, more := range map[string][2]string{"direct": {}, "exactly once": {`guarantee = "exactly_once"`, withStore}} {
 		t.Run(name, func(t *testing.T) {
 			nats := testbroker.NATS.Shared(t)
@@ -127,6 +130,7 @@ func TestSelectorsAndFiltersOfOneDestination(t *testing.T) {
 }
 
 func TestBrokerSelectorLeavesOtherMessagesOrIsRefused(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []testbroker.Kind{testbroker.ActiveMQ, testbroker.RabbitAMQP, testbroker.RabbitAMQPQuorum, testbroker.RabbitSTOMP} {
 		t.Run(kind.Name, func(t *testing.T) {
 			from, to := kind.Shared(t).Queue(t), testbroker.NATS.Shared(t).Queue(t)
@@ -148,6 +152,7 @@ func TestBrokerSelectorLeavesOtherMessagesOrIsRefused(t *testing.T) {
 }
 
 func TestRunawayFilterStopsNoOtherRoute(t *testing.T) {
+	t.Parallel()
 	nats := testbroker.NATS.Shared(t)
 	from, to, runaway, dead := nats.Queue(t), nats.Queue(t), nats.Queue(t), nats.Queue(t)
 	source := t.TempDir()

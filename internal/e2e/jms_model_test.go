@@ -18,6 +18,7 @@ func hop(name, fromBroker string, from *testbroker.Queue, toBroker string, to *t
 }
 
 func TestWholeMessagesReturnFromEveryProtocol(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []testbroker.Kind{testbroker.NATS, testbroker.ActiveMQ, testbroker.RabbitSTOMP} {
 		t.Run(kind.Name, func(t *testing.T) {
 			rabbit := testbroker.RabbitAMQP.Shared(t)
@@ -46,6 +47,7 @@ func TestWholeMessagesReturnFromEveryProtocol(t *testing.T) {
 }
 
 func TestLifeRunsOutWhileAMessageWaits(t *testing.T) {
+	t.Parallel()
 	for _, kind := range testbroker.Kinds {
 		t.Run(kind.Name, func(t *testing.T) {
 			t.Parallel()
@@ -72,6 +74,7 @@ func TestLifeRunsOutWhileAMessageWaits(t *testing.T) {
 }
 
 func TestOptionsOfOneDestinationLeaveTheOtherAlone(t *testing.T) {
+	t.Parallel()
 	rabbit := testbroker.RabbitAMQP.Shared(t)
 	from, changed, plain := rabbit.Queue(t), rabbit.Queue(t), rabbit.Queue(t)
 	sent := inUnit("a", "body")
@@ -94,6 +97,7 @@ func TestOptionsOfOneDestinationLeaveTheOtherAlone(t *testing.T) {
 }
 
 func TestDelayIsByTheStoreOrRefused(t *testing.T) {
+	t.Parallel()
 	rabbit := testbroker.RabbitAMQP.Shared(t)
 	from, to := rabbit.Queue(t), rabbit.Queue(t)
 	config := withInTo(routeConfig(from, to), `delay = "1s"`)
@@ -112,6 +116,7 @@ func TestDelayIsByTheStoreOrRefused(t *testing.T) {
 }
 
 func TestDelayedMessagesDoNotHoldUpTheRest(t *testing.T) {
+	t.Parallel()
 	from, to := testbroker.NATS.Shared(t).Queue(t), testbroker.RabbitAMQP.Shared(t).Queue(t)
 	traffic{count: 50, units: 50, edit: func(_ int, m *message.Message) { m.DeliveryTime = message.TimeOf(time.Now().Add(time.Hour)) }}.fill(t, from)
 	send(t, from, text("now"))
@@ -121,6 +126,7 @@ func TestDelayedMessagesDoNotHoldUpTheRest(t *testing.T) {
 }
 
 func TestTemplateSendsEachMessageToItsOwnQueue(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []testbroker.Kind{testbroker.NATS, testbroker.RabbitAMQP} {
 		t.Run(kind.Name, func(t *testing.T) {
 			broker := kind.Shared(t)

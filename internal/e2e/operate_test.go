@@ -37,6 +37,7 @@ func directAndStored(t *testing.T, test func(t *testing.T, store string)) {
 }
 
 func TestHeldUnitsSurviveACrashAndAreSkippedOrMended(t *testing.T) {
+	t.Parallel()
 	directAndStored(t, func(t *testing.T, store string) {
 		nats := testbroker.NATS.Shared(t)
 		from, to := nats.Queue(t), nats.Queue(t)
@@ -68,6 +69,7 @@ func TestHeldUnitsSurviveACrashAndAreSkippedOrMended(t *testing.T) {
 }
 
 func TestPauseAndResume(t *testing.T) {
+	t.Parallel()
 	nats := testbroker.NATS.Shared(t)
 	from, to := nats.Queue(t), nats.Queue(t)
 	running := startRouter(t, routeConfig(from, to)+withStore)
@@ -88,6 +90,7 @@ func TestPauseAndResume(t *testing.T) {
 }
 
 func TestReplayTakesChosenLettersBack(t *testing.T) {
+	t.Parallel()
 	for _, kind := range testbroker.Kinds {
 		t.Run(kind.Name, func(t *testing.T) {
 			t.Parallel()
@@ -124,6 +127,7 @@ func TestReplayTakesChosenLettersBack(t *testing.T) {
 }
 
 func TestReplayGoesOnlyWhereItFailedAndIsNoDuplicate(t *testing.T) {
+	t.Parallel()
 	nats := testbroker.NATS.Shared(t)
 	from, small, other, dead := nats.Queue(t), nats.QueueWith(t, testbroker.QueueOptions{LimitSize: true}), nats.Queue(t), nats.Queue(t)
 	send(t, from, &message.Message{ID: "large", Body: make([]byte, 2*small.MaxMessageSize)})
@@ -156,6 +160,7 @@ func TestDryRunsDoNotUseUpALettersDeliveries(t *testing.T) {
 }
 
 func TestMessageThatNoDestinationTookGoesToOneAddedLater(t *testing.T) {
+	t.Parallel()
 	for _, kept := range []string{"held", "dead-lettered"} {
 		t.Run(kept, func(t *testing.T) {
 			nats := testbroker.NATS.Shared(t)
@@ -180,6 +185,7 @@ func TestMessageThatNoDestinationTookGoesToOneAddedLater(t *testing.T) {
 }
 
 func TestRefusedPartOfASplitIsReplayedAlone(t *testing.T) {
+	t.Parallel()
 	nats := testbroker.NATS.Shared(t)
 	from, to, dead := nats.Queue(t), nats.QueueWith(t, testbroker.QueueOptions{LimitSize: true}), nats.Queue(t)
 	send(t, from, inUnit("a", `[1,"`+strings.Repeat("x", to.MaxMessageSize)+`",3]`))

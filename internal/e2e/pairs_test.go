@@ -7,6 +7,7 @@ import (
 )
 
 func TestEveryPairDeliversABacklogWholeOnceAndInOrder(t *testing.T) {
+	t.Parallel()
 	for _, source := range testbroker.Kinds {
 		for _, sink := range testbroker.Kinds {
 			t.Run(source.Name+" to "+sink.Name, func(t *testing.T) {
@@ -27,6 +28,7 @@ func TestEveryPairDeliversABacklogWholeOnceAndInOrder(t *testing.T) {
 }
 
 func TestSIGTERMDrainsSoThatNothingIsRepeated(t *testing.T) {
+	t.Parallel()
 	for _, source := range testbroker.Kinds {
 		t.Run(source.Name, func(t *testing.T) {
 			// RabbitMQ has no duplicate detection to hide a repeat.

@@ -10,6 +10,7 @@ import (
 )
 
 func TestFullDestinationLosesAndReordersNothing(t *testing.T) {
+	t.Parallel()
 	for _, kind := range testbroker.Kinds {
 		t.Run(kind.Name, func(t *testing.T) {
 			from := testbroker.NATS.Shared(t).Queue(t)
@@ -17,7 +18,7 @@ func TestFullDestinationLosesAndReordersNothing(t *testing.T) {
 			backlog := traffic{count: 600, units: 20}
 			backlog.fill(t, from)
 
-			running := startRouter(t, routeConfig(from, to))
+			running := startRouter(t, impatient(routeConfig(from, to)))
 			running.awaitLog("level=WARN") // put off, hung up on, or left waiting: it differs by broker
 			backlog.watch(t, to).end()
 		})
@@ -35,6 +36,7 @@ func withOneTooLarge(queue *testbroker.Queue) traffic {
 }
 
 func TestTooLargeMessageHoldsOnlyItsUnit(t *testing.T) {
+	t.Parallel()
 	for _, kind := range testbroker.Kinds {
 		t.Run(kind.Name, func(t *testing.T) {
 			from := testbroker.ActiveMQ.Shared(t).Queue(t) // the one broker that takes what all the others refuse
@@ -63,6 +65,7 @@ func TestTooLargeMessageHoldsOnlyItsUnit(t *testing.T) {
 }
 
 func TestTooLargeMessageIsDeadLetteredAndItsUnitGoesOn(t *testing.T) {
+	t.Parallel()
 	nats := testbroker.NATS.Shared(t)
 	from, to, dead := nats.Queue(t), nats.QueueWith(t, testbroker.QueueOptions{LimitSize: true}), nats.Queue(t)
 	backlog := withOneTooLarge(to)

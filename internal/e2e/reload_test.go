@@ -33,6 +33,7 @@ func (r *routerProcess) openFiles() int {
 }
 
 func TestHundredReloadsUnderLoad(t *testing.T) {
+	t.Parallel()
 	directAndStored(t, func(t *testing.T, store string) {
 		t.Parallel()
 		// RabbitMQ has no duplicate detection to hide a repeat.
@@ -47,9 +48,10 @@ func TestHundredReloadsUnderLoad(t *testing.T) {
 		audit.await(1)
 		files := running.openFiles()
 		for n := 1; n <= 100; n++ {
-			audit.await(audit.count() + 1)
+			audit.await(min(audit.count()+1, backlog.count))
 			running.reload(config(n))
 		}
+		t.Logf("%d of %d had arrived after the last reload", audit.count(), backlog.count)
 		running.reload(routeConfig(from, to) + store)
 		audit.await(backlog.count)
 		if now := running.openFiles(); now > files+10 {
@@ -62,6 +64,7 @@ func TestHundredReloadsUnderLoad(t *testing.T) {
 }
 
 func TestReloadLeavesAloneWhatIsUnchangedOrBad(t *testing.T) {
+	t.Parallel()
 	nats := testbroker.NATS.Shared(t)
 	from, to, otherFrom, otherTo := nats.Queue(t), nats.Queue(t), nats.Queue(t), nats.Queue(t)
 	config := routeConfig(from, to)
@@ -83,6 +86,7 @@ func TestReloadLeavesAloneWhatIsUnchangedOrBad(t *testing.T) {
 
 // TestSwappedSecretIsNoticed changes a file as Kubernetes does, by moving a link to a folder.
 func TestSwappedSecretIsNoticed(t *testing.T) {
+	t.Parallel()
 	nats := testbroker.NATS.Shared(t)
 	from, to := nats.Queue(t), nats.Queue(t)
 	running := newRouter(t, strings.ReplaceAll(routeConfig(from, to), fmt.Sprintf("%q", testbroker.Password), `file("password")`))

@@ -10,6 +10,7 @@ import (
 )
 
 func TestEachRequesterGetsItsOwnReply(t *testing.T) {
+	t.Parallel()
 	for i, near := range testbroker.Kinds {
 		far := testbroker.Kinds[(i+1)%len(testbroker.Kinds)]
 		t.Run(near.Name+" to "+far.Name, func(t *testing.T) {

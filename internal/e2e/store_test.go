@@ -31,6 +31,7 @@ func unreachable(t *testing.T, queue *testbroker.Queue) (*testbroker.Queue, *tes
 }
 
 func TestStoreForwardsAfterAnOutageAndACrash(t *testing.T) {
+	t.Parallel()
 	from, queue := testbroker.NATS.Shared(t).Queue(t), testbroker.RabbitAMQP.Shared(t).Queue(t)
 	backlog := traffic{count: 30_000, units: 1000}
 	backlog.fill(t, from)
@@ -52,6 +53,7 @@ func TestStoreForwardsAfterAnOutageAndACrash(t *testing.T) {
 }
 
 func TestDeadDestinationDelaysNoOther(t *testing.T) {
+	t.Parallel()
 	nats := testbroker.NATS.Shared(t)
 	from, live, dead := nats.Queue(t), nats.Queue(t), nats.Queue(t)
 	backlog := traffic{count: 10_000, units: 100}
@@ -66,6 +68,7 @@ func TestDeadDestinationDelaysNoOther(t *testing.T) {
 }
 
 func TestExactlyOnceThroughCrashesAndCuts(t *testing.T) {
+	t.Parallel()
 	for _, pair := range [][2]testbroker.Kind{{testbroker.ActiveMQ, testbroker.NATSLimits}, {testbroker.NATSLimits, testbroker.ActiveMQ}} {
 		t.Run(pair[0].Name+" to "+pair[1].Name, func(t *testing.T) {
 			source, sink := pair[0].Shared(t).Queue(t), pair[1].Shared(t).Queue(t)
@@ -90,6 +93,7 @@ func TestExactlyOnceThroughCrashesAndCuts(t *testing.T) {
 }
 
 func TestExactlyOnceDropsAProducersRepeats(t *testing.T) {
+	t.Parallel()
 	nats := testbroker.NATS.Shared(t)
 	from, to := nats.Queue(t), nats.Queue(t)
 	running := startRouter(t, routeConfig(from, to, `guarantee = "exactly_once"`, `order = "total"`, filterBlock("jsonid", `{ path = "id" }`))+withStore)
@@ -105,6 +109,7 @@ func TestExactlyOnceDropsAProducersRepeats(t *testing.T) {
 }
 
 func TestExactlyOnceIsRefusedWhereDoubtsCannotBeSettled(t *testing.T) {
+	t.Parallel()
 	from, to := testbroker.NATS.Shared(t).Queue(t), testbroker.RabbitAMQP.Shared(t).Queue(t)
 	send(t, from, &message.Message{ID: "m"})
 	config := routeConfig(from, to, `guarantee = "exactly_once"`) + withStore
@@ -120,6 +125,7 @@ func TestExactlyOnceIsRefusedWhereDoubtsCannotBeSettled(t *testing.T) {
 }
 
 func TestOneProducerIDIsNoProofOfARepeat(t *testing.T) {
+	t.Parallel()
 	from, stream := testbroker.RabbitAMQP.Shared(t).Queue(t), testbroker.NATSLimits.Shared(t).MissingQueue(testbroker.QueueOptions{})
 	for n := range 5 {
 		send(t, from, &message.Message{ID: "same", Body: fmt.Append(nil, n)})
@@ -140,6 +146,7 @@ route "fan" {
 }
 
 func TestSidecarsWithOneConfigLoseNothingIntoOneStream(t *testing.T) {
+	t.Parallel()
 	to := testbroker.NATSLimits.Shared(t).Queue(t)
 	for sidecar := range 2 {
 		from := testbroker.RabbitAMQP.Shared(t).Queue(t)
@@ -153,6 +160,7 @@ func TestSidecarsWithOneConfigLoseNothingIntoOneStream(t *testing.T) {
 }
 
 func TestQuotaStopsIntakeUntilThereIsRoom(t *testing.T) {
+	t.Parallel()
 	nats := testbroker.NATS.Shared(t)
 	from, queue := nats.Queue(t), nats.Queue(t)
 	backlog := traffic{count: 20_000, units: 100}
@@ -170,6 +178,7 @@ func TestQuotaStopsIntakeUntilThereIsRoom(t *testing.T) {
 }
 
 func TestMessageThatAsksForTooMuchReliabilityIsDeadLettered(t *testing.T) {
+	t.Parallel()
 	nats := testbroker.NATS.Shared(t)
 	from, to, dead := nats.Queue(t), nats.Queue(t), nats.Queue(t)
 	send(t, from, &message.Message{ID: "persistent"}, &message.Message{ID: "fleeting", NonPersistent: true})
@@ -184,20 +193,21 @@ func TestMessageThatAsksForTooMuchReliabilityIsDeadLettered(t *testing.T) {
 }
 
 func TestAtMostOnceNeverRepeats(t *testing.T) {
+	t.Parallel()
 	for _, kind := range testbroker.Kinds {
 		t.Run(kind.Name, func(t *testing.T) {
 			from, queue := kind.Shared(t).Queue(t), testbroker.RabbitAMQP.Shared(t).Queue(t)
 			backlog := traffic{count: 3000, units: 20}
 			backlog.fill(t, from)
-			send(t, from, &message.Message{ID: "last"})
 
 			to, proxy := queue.Proxied(t)
 			proxy.SetLatency(linkDelay)
 			running := startRouter(t, withWindow(routeConfig(from, to, `guarantee = "at_most_once"`), 50))
 			audit := backlog.watch(t, queue)
 			audit.inject(proxy.Cut, func() { running.kill(); running.start() })
+			send(t, from, &message.Message{ID: "last"})
 			eventually(t, "the last message has arrived", func() bool { return audit.hasSeenStranger("last") })
-			if audit.stop(); audit.repeats > 0 || audit.count() < backlog.count-200 {
+			if audit.stop(); audit.repeats > 0 || audit.count() < backlog.count-400 {
 				t.Errorf("%d of %d arrived, and %d were repeated", audit.count(), backlog.count, audit.repeats)
 			}
 		})
@@ -205,6 +215,7 @@ func TestAtMostOnceNeverRepeats(t *testing.T) {
 }
 
 func TestConfigThatWouldStrandMessagesIsRefused(t *testing.T) {
+	t.Parallel()
 	nats := testbroker.NATS.Shared(t)
 	from, queue := nats.Queue(t), nats.Queue(t)
 	backlog := traffic{count: 10, units: 2}

@@ -80,6 +80,7 @@ func (s *subscriber) expectOnly(bodies ...string) {
 }
 
 func TestRingOfThreeRoutersDeliversOneCopyToEachBroker(t *testing.T) {
+	t.Parallel()
 	var topics []*testbroker.Queue
 	var subscribers []*subscriber
 	for _, kind := range []testbroker.Kind{testbroker.NATS, testbroker.RabbitAMQP, testbroker.ActiveMQ} {
@@ -102,6 +103,7 @@ func TestRingOfThreeRoutersDeliversOneCopyToEachBroker(t *testing.T) {
 }
 
 func TestTwoWayBridgeOverDifferentProtocolsStopsOnlyLoops(t *testing.T) {
+	t.Parallel()
 	nats, amqp := testbroker.NATS.Shared(t).Topic(t), testbroker.RabbitAMQP.Shared(t).Topic(t)
 	stomp := testbroker.RabbitSTOMP.Shared(t).Topic(t)
 	stomp.Name = amqp.Name
@@ -127,6 +129,7 @@ func TestTwoWayBridgeOverDifferentProtocolsStopsOnlyLoops(t *testing.T) {
 }
 
 func TestWildcardRouteWithinOneBrokerCopiesOnce(t *testing.T) {
+	t.Parallel()
 	for _, kind := range testbroker.Kinds {
 		t.Run(kind.Name, func(t *testing.T) {
 			base := kind.Shared(t).Topic(t)
@@ -152,6 +155,7 @@ route "copy" {
 }
 
 func TestSubscriptionGetsWhatWasPublishedWhileTheRouterWasDown(t *testing.T) {
+	t.Parallel()
 	for _, kind := range testbroker.Kinds {
 		t.Run(kind.Name, func(t *testing.T) {
 			topic, to := kind.Shared(t).Topic(t), testbroker.NATS.Shared(t).Queue(t)
@@ -168,6 +172,7 @@ func TestSubscriptionGetsWhatWasPublishedWhileTheRouterWasDown(t *testing.T) {
 }
 
 func TestTopicThatCannotRedeliverNeedsAtMostOnce(t *testing.T) {
+	t.Parallel()
 	nats := testbroker.NATS.Shared(t)
 	uncovered, to := nats.MissingQueue(testbroker.QueueOptions{}), nats.Queue(t)
 	config := func(guarantee string) string {

@@ -44,7 +44,12 @@ func (tr traffic) nth(n int) *message.Message {
 
 func (tr traffic) fill(t *testing.T, queue *testbroker.Queue) {
 	t.Helper()
-	must(t, transfer.Fill(patient(t), bridgeTo(t, queue), queue.Address(), tr.count, tr.nth))
+	tr.fillPart(t, queue, 0, tr.count)
+}
+
+func (tr traffic) fillPart(t *testing.T, queue *testbroker.Queue, first, end int) {
+	t.Helper()
+	must(t, transfer.Fill(patient(t), bridgeTo(t, queue), queue.Address(), end-first, func(n int) *message.Message { return tr.nth(first + n) }))
 }
 
 func send(t *testing.T, queue *testbroker.Queue, messages ...*message.Message) {

@@ -9,6 +9,7 @@ import (
 )
 
 func TestUntilEmptyEndsOnlyWhenAllAreConfirmed(t *testing.T) {
+	t.Parallel()
 	directAndStored(t, func(t *testing.T, store string) {
 		for _, kind := range []testbroker.Kind{testbroker.NATS, testbroker.RabbitAMQP, testbroker.ActiveMQ} {
 			t.Run(kind.Name, func(t *testing.T) {
@@ -28,6 +29,7 @@ func TestUntilEmptyEndsOnlyWhenAllAreConfirmed(t *testing.T) {
 }
 
 func TestUntilEmptySaysWhatRemains(t *testing.T) {
+	t.Parallel()
 	directAndStored(t, func(t *testing.T, store string) {
 		t.Parallel()
 		nats := testbroker.NATS.Shared(t)
@@ -41,6 +43,7 @@ func TestUntilEmptySaysWhatRemains(t *testing.T) {
 }
 
 func TestRateAndMaxInFlightHoldSendsBack(t *testing.T) {
+	t.Parallel()
 	for setting, latency := range map[string]time.Duration{`rate = 50`: 0, `max_in_flight = 2`: 20 * time.Millisecond} {
 		t.Run(setting, func(t *testing.T) {
 			t.Parallel()
