@@ -158,11 +158,10 @@ func BenchmarkBacklog(b *testing.B) {
 			measure(b, "fill", func() {
 				load{router.Assured, identities}.produce(b, storetest.OpenLog(b, store, storetest.Spec("a")), b.N)
 			})
-			all := store.db.Metrics().Total()
-			written := all.TableBytesFlushed - all.TableBytesIn + all.TableBytesCompacted + all.BlobBytesFlushed + all.BlobBytesCompacted
-			b.ReportMetric(float64(written)/float64(b.N), "flushed+compacted-B/msg")
-			b.ReportMetric(float64(store.db.Metrics().DiskSpaceUsage())/float64(b.N), "disk-B/msg")
 			must(b, store.Close())
+			summary, err := Summarize(options)
+			must(b, err)
+			b.ReportMetric(float64(summary.DiskBytes)/float64(b.N), "disk-B/msg")
 
 			began := time.Now()
 			log := storetest.OpenLog(b, mustOpen(b, options), storetest.Spec("a"))

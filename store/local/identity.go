@@ -88,7 +88,7 @@ func (ids *identities) owners(from pebble.Reader, wanted []bridge.Key) (map[brid
 
 // filteredIdentities is how many a generation may have before its Bloom filters
 // outgrow the cache. Reading a block is then cheaper than reading a filter.
-const filteredIdentities = 4 << 20
+const filteredIdentities = 12 << 20
 
 func (ids *identities) withoutDuplicates(from pebble.Reader, entries []*router.Entry) ([]*router.Entry, error) {
 	var wanted []bridge.Key
