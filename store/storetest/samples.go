@@ -11,7 +11,8 @@ import (
 )
 
 // Samples returns entries that have between them every field, body kind and
-// value type. Stores written long ago are compared with them: change none.
+// value type. Stores written long ago are compared with them: change none,
+// and add new ones at the end.
 func Samples(to ...string) []*router.Entry {
 	values := []message.Value{
 		{}, message.BoolValue(true), message.ByteValue(-8), message.ShortValue(-1600), message.IntValue(math.MinInt32),
@@ -23,7 +24,8 @@ func Samples(to ...string) []*router.Entry {
 	}
 	full := &message.Message{
 		ID: "full", CorrelationID: "r7", Type: "order", ReplyTo: message.Address{Kind: message.TemporaryTopic, Name: "answers"},
-		GroupID: "c42", GroupSeq: math.MaxUint32, UserID: "ann", Priority: message.PriorityOf(255), NonPersistent: true, Redeliveries: 3,
+		Destination: message.Address{Kind: message.Topic, Name: "orders.eu"},
+		GroupID:     "c42", GroupSeq: math.MaxUint32, UserID: "ann", Priority: message.PriorityOf(255), NonPersistent: true, Redeliveries: 3,
 		Timestamp: 1700000000000, Expiration: 4100000000000, DeliveryTime: 1700000000001,
 		ContentType: "application/json", ContentEncoding: "gzip", Kind: message.Text, Body: []byte{0x1f, 0x8b, 0},
 		Annotations: message.Properties{{Name: "x-opt-note", Value: message.SymbolValue("kept")}},
