@@ -54,6 +54,8 @@ var busyCases = []namedCase{
 	{"AcksInAnyOrder", acksInAnyOrder},
 	{"Flush", flushedAcksSurviveACut},
 	{"FlushWithAFullWindow", flushesWithAFullWindow},
+	{"Depth", measuresDepth},
+	{"DepthWithAFullWindow", outlivesADepthThatTimesOut},
 	{"RedeliveryAfterClose", redeliveryAfterClose},
 	{"InterruptedRedelivery", interruptedRedelivery},
 	{"RedeliveryAfterCut", redeliveryAfterCut},
