@@ -14,7 +14,6 @@ import (
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/internal/compress"
 	"github.com/wasmrouter/wasmrouter/internal/jsonl"
-	"github.com/wasmrouter/wasmrouter/message"
 )
 
 const (
@@ -134,8 +133,6 @@ func (l *Listener) readBatch(w http.ResponseWriter, r *http.Request, memory *met
 		case m.ID == "" && key != "":
 			m.ID = key + "/" + strconv.Itoa(len(deliveries)+1)
 		}
-		// What filters decide is not for a producer to say.
-		m.Marks = message.Marks{}
 		deliveries = append(deliveries, bridge.Delivery{Message: m})
 	}
 	return deliveries, nil

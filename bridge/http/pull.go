@@ -131,7 +131,7 @@ func encodeBatch(header http.Header, offers []offer) (body []byte, _ error) {
 	header.Set("Content-Type", "application/jsonl")
 	for _, o := range offers {
 		m := *o.Message
-		m.Marks, m.Redeliveries = message.Marks{}, m.Redeliveries+o.lendings-1
+		m.Redeliveries += o.lendings - 1
 		line, err := m.MarshalJSON()
 		if err != nil {
 			return nil, err
