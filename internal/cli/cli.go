@@ -49,7 +49,7 @@ func newRoot() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Running:", []*cobra.Command{demoCommand(), initCommand(), withVariables(checkCommand()), withVariables(runCommand()), versionCommand()}},
+		{"Running:", []*cobra.Command{demoCommand(), initCommand(), withVariables(checkCommand()), withVariables(explainCommand()), withVariables(probeCommand()), withVariables(runCommand()), versionCommand()}},
 		{"Messages and filters:", []*cobra.Command{sendCommand(), receiveCommand(), selectCommand(), filterCommand(), withVariables(testCommand())}},
 		{"Operating:", []*cobra.Command{statusCommand(), pauseCommand(), resumeCommand(), heldCommand(), replayCommand(), storeCommand(), healthCommand()}},
 	} {
