@@ -56,7 +56,7 @@ func collect(all series, status Status, counters []FilterCounter) {
 	}
 	for _, counter := range counters {
 		all.with("route", counter.Route).with("filter", counter.Filter).with("name", counter.Name).
-			counter("filter_counter_total", "A count that a filter keeps.", float64(counter.Value))
+			counter("filter_events_total", "A count that a filter keeps.", float64(counter.Value))
 	}
 }
 

@@ -40,6 +40,7 @@ type FilterCounter struct {
 // Server is a running admin API.
 type Server struct {
 	http      *httpbridge.Server
+	address   string
 	tokenFile string
 	depths    *sourceDepths
 }
@@ -54,22 +55,24 @@ func Serve(options Options) (*Server, error) {
 			return nil, err
 		}
 	}
-	server := &Server{depths: newSourceDepths()}
+	server := &Server{address: listener.Addr().String(), depths: newSourceDepths()}
 	// It is saved even beside a config's token, which a reload may take away.
 	generated := rand.Text()
-	_, port, _ := net.SplitHostPort(listener.Addr().String()) // a TCP address has one
+	_, port, _ := net.SplitHostPort(server.address) // a TCP address has one
 	if server.tokenFile, err = userdir.Write(generated, tokenFile(port)...); err != nil {
 		server.tokenFile = ""
 		if options.Token() == "" {
 			options.Logger.Warn("the admin token cannot be saved, so no command can use the API; set admin { token }", "reason", err)
 		}
 	}
-	options.Logger.Info("serving the admin API", "url", "http://"+listener.Addr().String())
+	options.Logger.Info("serving the admin API", "url", "http://"+server.address)
 
 	api := api{Options: options, depths: server.depths}
 	mux := http.NewServeMux()
 	mux.Handle("/api/", requireToken(func() string { return cmp.Or(options.Token(), generated) }, api.handler()))
 	mux.Handle("GET /metrics", api.metricsHandler())
+	mux.HandleFunc("GET /{$}", servePage)
+	mux.HandleFunc("GET /page/{file}", servePage)
 	mux.HandleFunc("GET /healthz", serveHealth)
 	mux.HandleFunc("GET /readyz", api.serveReadiness)
 	server.http = httpbridge.Serve(listener, httpbridge.Guard(mux), nil, options.Logger)
