@@ -30,9 +30,9 @@ func flushedAcksSurviveACut(t *trial) {
 	source.awaitBreak()
 }
 
-// flushesWithAFullWindow has the broker's answer come behind more than the window holds.
-func flushesWithAFullWindow(t *trial) {
-	const small, count, limit = 10, 100, 64 << 10
+// overflowed is a source with more on its way than its window holds, and what it has delivered.
+func (t *trial) overflowed(count int) (*reader, []bridge.Delivery) {
+	const small, limit = 10, 64 << 10
 	queue := t.reach(t.broker.Queue(t))
 	t.must(transfer.Fill(t.ctx, queue, queue.address, count, func(i int) *message.Message {
 		if i < small {
@@ -41,7 +41,13 @@ func flushesWithAFullWindow(t *trial) {
 		return sized(i, limit)
 	}))
 	source := t.read(queue, func(spec *bridge.SourceSpec) { spec.WindowBytes = limit })
-	held := t.inOrder(0, append(source.next(small), source.untilQuiet()...))
+	return source, t.inOrder(0, append(source.next(small), source.untilQuiet()...))
+}
+
+// flushesWithAFullWindow has the broker's answer come behind more than the window holds.
+func flushesWithAFullWindow(t *trial) {
+	const count = 100
+	source, held := t.overflowed(count)
 	source.ack(held[0])
 	t.must(source.Flush(t.ctx))
 	source.ack(held[1:]...)

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
-	"github.com/wasmrouter/wasmrouter/internal/transfer"
-	"github.com/wasmrouter/wasmrouter/message"
 )
 
 func (r *reader) depth(patience time.Duration) (int64, error) {
@@ -66,16 +64,8 @@ func measuresDepth(t *trial) {
 
 // outlivesADepthThatTimesOut has the answer come behind more than the window holds.
 func outlivesADepthThatTimesOut(t *trial) {
-	const small, count, limit = 10, 60, 64 << 10
-	queue := t.reach(t.broker.Queue(t))
-	t.must(transfer.Fill(t.ctx, queue, queue.address, count, func(i int) *message.Message {
-		if i < small {
-			return sized(i, 16)
-		}
-		return sized(i, limit)
-	}))
-	source := t.read(queue, func(spec *bridge.SourceSpec) { spec.WindowBytes = limit })
-	held := t.inOrder(0, append(source.next(small), source.untilQuiet()...))
+	const count = 60
+	source, held := t.overflowed(count)
 	for patience := time.Microsecond; patience < quiet; patience *= 4 {
 		_, _ = source.depth(patience) // it may give up at any step
 	}

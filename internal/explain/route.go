@@ -140,7 +140,8 @@ func outage(route *config.Route) []string {
 
 func secondRouter(route *config.Route) []string {
 	const ownStore = "It needs a store of its own, so what it sends can pass what waits in this one."
-	from, sentence := route.From, ""
+	from := route.From
+	var sentence string
 	switch {
 	case from.Broker.Protocol == config.HTTP:
 		return []string{"It needs an address of its own, and has only the messages that are sent there."}
