@@ -36,8 +36,9 @@ func trim() error {
 
 // The page cache may hold a file in runs of up to 2 MiB, and one fault maps a
 // whole run if it lies within one mapping. So a few faults would bring back most
-// of the program, unless it is cut into stripes.
-const stripe = 256 << 10
+// of the program, unless it is cut into stripes. These are as long as what
+// a fault maps from a file in small pages.
+const stripe = 64 << 10
 
 func (m mapping) giveUp() error {
 	// Neighbours stay apart only if their flags differ. This flag costs nothing,
