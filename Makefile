@@ -17,11 +17,12 @@ dist:
 	scripts/dist $(PLATFORMS)
 
 test: tools
-	go test $(if $(RACE),$(RACE_FLAGS)) -timeout 18m ./...
+	go test $(if $(RACE),$(RACE_FLAGS)) -parallel 4 -timeout 18m ./...
 
 tools:
 	scripts/install-brokers
 	scripts/install-rust
+	scripts/install-monitoring-tools
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "Run gofmt on: $$unformatted"; exit 1; }
