@@ -160,17 +160,21 @@ func (a api) statusAfter(act func(pipeline *router.Pipeline, destination string)
 }
 
 func (a api) status(pipelines []*router.Pipeline) Status {
-	status := Status{Routes: []router.RouteStatus{}, Troubles: []Trouble{}, SourceDepths: readDepths(a.depths, pipelines), Version: a.Version}
+	status := Status{Routes: []router.RouteStatus{}, Troubles: []Trouble{}, Version: a.Version, Now: time.Now()}
+	var attached []*router.Pipeline
 	for _, pipeline := range pipelines {
 		route := pipeline.Status()
 		status.Routes, status.Troubles = append(status.Routes, route), append(status.Troubles, TroublesOf(route)...)
+		if route.Source.Connected {
+			attached = append(attached, pipeline)
+		}
 	}
+	status.SourceDepths = readDepths(a.depths, attached)
 	if a.ReloadError != nil {
 		if err := a.ReloadError(); err != nil {
 			status.ReloadError = err.Error()
 		}
 	}
-	status.Now = time.Now()
 	return status
 }
 

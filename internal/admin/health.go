@@ -35,17 +35,17 @@ func (a api) serveReadiness(w http.ResponseWriter, r *http.Request) {
 
 // whyUnready is read without a token, so it leaves out what brokers have said, which can quote a message.
 func whyUnready(route router.RouteStatus) string {
+	var reasons []string
 	if !route.Source.Connected {
-		return "the source is not connected"
+		reasons = append(reasons, "the source is not connected")
 	}
-	if route.Store != nil {
-		return "the store is full"
+	if route.Store != nil && route.Store.Full != "" {
+		reasons = append(reasons, "the store is full")
 	}
-	var down []string
 	for _, to := range route.Destinations {
-		if !to.Sink.Connected {
-			down = append(down, fmt.Sprintf("destination %q is not connected", to.Name))
+		if route.Store == nil && !to.Sink.Connected {
+			reasons = append(reasons, fmt.Sprintf("destination %q is not connected", to.Name))
 		}
 	}
-	return strings.Join(down, ", ")
+	return strings.Join(reasons, ", ")
 }

@@ -79,13 +79,14 @@ func TestPageWithTrafficAndThenManyRoutes(t *testing.T) {
 	b.await(`location.hash == ""`)
 	points := 2
 	if *screenshots != "" {
-		points = 30
+		points = 20
 	}
 	eventually(t, "the chart shows the traffic", func() bool {
 		f.send(orders, slices.Repeat([]*message.Message{inUnit("", "order")}, 20)...)
 		return evaluate[bool](b, fmt.Sprintf(`const line = [...document.querySelector("#rates .out").points];
 			line.length >= %d && line.some((point) => point.y < 50) && document.querySelector(".arrow.moving") != null`, points))
 	})
+	b.resize(1100, 800)
 	b.screenshot("stuck")
 
 	for n := range 198 {

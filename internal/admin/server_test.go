@@ -50,7 +50,7 @@ func TestMetricsAndReadiness(t *testing.T) {
 	f := newFixture(t)
 	from := f.queue()
 	pipeline := f.add("orders", from, []router.Filter{&picky{}}, router.Destination{Name: "cloud", Place: f.queue()})
-	if status, body := f.get("/readyz"); status != http.StatusServiceUnavailable || body != "not ready\nroute \"orders\": the source is not connected\n" {
+	if status, body := f.get("/readyz"); status != http.StatusServiceUnavailable || body != "not ready\nroute \"orders\": the source is not connected, destination \"cloud\" is not connected\n" {
 		t.Errorf("before the route runs: %d %q", status, body)
 	}
 	f.run(pipeline)
@@ -62,10 +62,14 @@ func TestMetricsAndReadiness(t *testing.T) {
 	must(t, f.client("").Health(t.Context(), true))
 	f.change(func() { f.reloadError = errors.New("private too") })
 
-	_, metrics := f.get("/metrics")
+	var metrics string
+	eventually(t, "the source is known to be empty", func() bool {
+		_, metrics = f.get("/metrics")
+		return strings.Contains(metrics, `router_source_depth_messages{route="orders"} 0`)
+	})
 	expectText(t, metrics, `router_received_total{route="orders"} 3`, `router_sent_total{route="orders",to="cloud"} 1`,
 		`router_pending_messages{route="orders",to="cloud"} 2`, `router_held_units{route="orders",to="cloud"} 1`,
-		`router_latency_seconds_bucket{route="orders",to="cloud",le="3600"} 1`, `router_source_depth_messages{route="orders"} 0`,
+		`router_latency_seconds_bucket{route="orders",to="cloud",le="3600"} 1`,
 		`router_config_reload_failed 1`, `router_build_info{version="v1.0.0"} 1`,
 		`name="\"\\xfe\"",route="r"} 1`, `name="\"\\xff\"",route="r"} 2`)
 	if strings.Contains(metrics, "private") {
@@ -105,6 +109,17 @@ func TestAlertRulesAndDashboardQueries(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "queries.yml")
 	must(t, os.WriteFile(file, []byte(rules), 0o600))
 	promtool(t, "", "check", "rules", "--lint=none", file)
+}
+
+func TestALateMessageIsATroubleUnlessAnotherExplainsIt(t *testing.T) {
+	up, late := router.ConnectionStatus{Connected: true}, time.Now().Add(-time.Hour)
+	troubles := TroublesOf(router.RouteStatus{Source: up, Destinations: []router.DestinationStatus{
+		{Name: "idle", Sink: up}, {Name: "prompt", Sink: up, OldestAt: time.Now()},
+		{Name: "late", Sink: up, OldestAt: late}, {Name: "held", Sink: up, OldestAt: late, HeldUnits: 1},
+	}})
+	if len(troubles) != 2 || troubles[0].Destination != "late" || troubles[1].Text != "1 unit held" {
+		t.Errorf("the troubles are %+v", troubles)
+	}
 }
 
 // slowSource's depth is how often it has been asked.

@@ -58,6 +58,7 @@ func TroublesOf(route router.RouteStatus) []Trouble {
 	}
 	for _, to := range route.Destinations {
 		part, destination = Destination, to.Name
+		before := len(troubles)
 		add(to.Paused, Trouble{Text: "paused by an operator"})
 		connection("", to.Sink)
 		add(to.WaitReason != "", Trouble{Text: "waiting: " + to.WaitReason})
@@ -69,6 +70,8 @@ func TroublesOf(route router.RouteStatus) []Trouble {
 			held += ", and the whole route waits"
 		}
 		add(to.HeldUnits > 0, Trouble{Text: held, Held: true})
+		isLate := !to.OldestAt.IsZero() && time.Since(to.OldestAt) > time.Minute
+		add(isLate && len(troubles) == before && route.Paused == "", Trouble{Text: "a message has been pending for over a minute"})
 	}
 	return troubles
 }

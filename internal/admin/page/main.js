@@ -18,11 +18,13 @@ function showTroubles(status) {
     const places = alike.slice(0, 3).map((trouble) => trouble.route + (trouble.destination ? ` → ${trouble.destination}` : ""));
     const [{ part, text, down_since }] = alike;
     return {
-      key, text, isDown: Boolean(down_since),
+      key, text,
+      // A source often waits for a destination, so the cause goes first.
+      rank: !down_since ? 2 : part === "source" ? 1 : 0,
       where: places.join(", ") + (alike.length > 3 ? ` and ${count(alike.length - 3)} more` : ""),
-      what: down_since ? `${part}, down for ${age(down_since, status.now)}` : part,
+      what: down_since ? `${part}, not connected for ${age(down_since, status.now)}` : part,
     };
-  }).sort((a, b) => b.isDown - a.isDown);
+  }).sort((a, b) => a.rank - b.rank);
   if (status.reload_error) {
     lines.unshift({ key: "reload", where: "The last reload was refused", what: "the config before it is still running", text: status.reload_error });
   }

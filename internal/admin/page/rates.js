@@ -33,7 +33,7 @@ export function chart() {
   const lines = ["in", "out"].map((name) => node.appendChild(shape("polyline", { class: name })));
   const draw = (now, ...rates) => {
     const peak = Math.max(0, ...rates.flatMap((rate) => rate.points.map((point) => point.value)));
-    const span = Math.max(30_000, now - (rates[0].points[0]?.at ?? now));
+    const span = Math.max(20_000, now - (rates[0].points[0]?.at ?? now));
     const place = ({ value, at }) => `${Math.round(1000 - (now - at) / span * 1000)},${(100 - value / (peak || 1) * 100).toFixed(1)}`;
     rates.forEach((rate, i) => lines[i].setAttribute("points", rate.points.map(place).join(" ")));
     return { peak, span };

@@ -39,7 +39,7 @@ export function clip(text, most = 500) {
   return text.length > most ? `${shown}… (${count(text.length - most)} more characters)` : shown;
 }
 
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 export const count = (n) => compact.format(n);
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
