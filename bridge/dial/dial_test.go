@@ -9,6 +9,7 @@ import (
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/bridge/amqp"
 	"github.com/wasmrouter/wasmrouter/bridge/dial"
+	"github.com/wasmrouter/wasmrouter/bridge/http"
 	"github.com/wasmrouter/wasmrouter/bridge/nats"
 	"github.com/wasmrouter/wasmrouter/bridge/stomp"
 )
@@ -18,8 +19,10 @@ func endpoint(scheme string) bridge.Endpoint {
 }
 
 func TestEachSchemeGetsItsBridge(t *testing.T) {
+	webhook := func(at bridge.Endpoint) bridge.Broker { return http.Webhook(at, http.WebhookOptions{}) }
 	for scheme, want := range map[string]func(bridge.Endpoint) bridge.Broker{
 		"amqp": amqp.New, "amqps": amqp.New, "stomp": stomp.New, "stomp+ssl": stomp.New, "nats": nats.New, "tls": nats.New,
+		"http": webhook, "https": webhook,
 	} {
 		got, err := dial.Broker(endpoint(scheme))
 		if err != nil || reflect.TypeOf(got) != reflect.TypeOf(want(endpoint(scheme))) {

@@ -201,6 +201,28 @@ func TestAMessageThatAlwaysGetsA500BlocksNoOther(t *testing.T) {
 	}
 }
 
+func TestAnUnsteadyWebhookGetsEverythingInOrder(t *testing.T) {
+	calls := 0
+	hook := newWebhookMock(t, func(http.Header, string) int {
+		if calls++; calls%400 == 0 {
+			return 503
+		}
+		return 200
+	})
+	hook.Start()
+	running := startRouter(t, hook.config())
+	var batch strings.Builder
+	var want []string
+	for n := range 2000 {
+		fmt.Fprintf(&batch, `{"body":"%d"}`+"\n", n)
+		want = append(want, strconv.Itoa(n))
+	}
+	curl(t, batch.String(), running.listenerURL()+"/queues/in?batch", "--data-binary", "@-")
+	if got := hook.await(t, len(want)); !slices.Equal(got, want) {
+		t.Errorf("the webhook accepted %v", got)
+	}
+}
+
 func receiptURL(listener, answer string) string {
 	_, rest, _ := strings.Cut(answer, "Router-Receipt: ")
 	receipt, _, _ := strings.Cut(rest, "\r")
