@@ -3,9 +3,8 @@ GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 
 # The race detector needs cgo, and so a C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),yes)
-# It watches our code and the client libraries. Watching these too would make the tests several times slower.
-UNWATCHED := github.com/tetratelabs/wazero github.com/nats-io/nats-server/v2 github.com/klauspost/compress
-RACE_FLAGS := -race $(foreach module,$(UNWATCHED),-gcflags='$(module)/...=-race=false')
+# Under the race detector, wazero's compiler would take a minute for each Go filter.
+RACE_FLAGS := -race -gcflags='github.com/tetratelabs/wazero/...=-race=false'
 
 .PHONY: build dist test lint tools bench
 

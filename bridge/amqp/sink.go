@@ -93,6 +93,9 @@ func (s *sink) attach(ctx context.Context, b *broker, spec bridge.SinkSpec) erro
 	if s.session, err = c.NewSession(ctx, nil); err == nil {
 		s.sender, err = s.session.NewSender(ctx, c.spell(address), &amqp.SenderOptions{TargetCapabilities: capabilities(address)})
 	}
+	if condition(err) == amqp.ErrCondUnauthorizedAccess { // the login has worked, so it is this address alone
+		return fmt.Errorf("%v %w for this user: %w", address, bridge.ErrBadAddress, explain(err))
+	}
 	if err != nil {
 		return fmt.Errorf("attaching to %v: %w", address, explain(err))
 	}

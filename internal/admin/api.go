@@ -18,8 +18,9 @@ import (
 
 const (
 	// DefaultHeldLimit is how many held units a listing has unless it asks for more.
-	DefaultHeldLimit = 100
-	largestHeldLimit = 100_000
+	DefaultHeldLimit   = 100
+	largestHeldLimit   = 100_000
+	replayWriteTimeout = 10 * time.Second
 )
 
 // Status is the answer to status, pause and resume.
@@ -232,15 +233,20 @@ func (a api) replay(w http.ResponseWriter, r *http.Request) {
 
 	w.Header().Set("Content-Type", "application/jsonl")
 	lines := json.NewEncoder(w)
+	write := func(line replayLine) {
+		// A client that stops reading must not keep the route from stopping. A failed write ends the request's context.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(replayWriteTimeout))
+		_ = lines.Encode(line)
+	}
 	if options.DryRun {
-		options.Chosen = func(letter *message.Message) { _ = lines.Encode(replayLine{Letter: letter}) } // a client that has gone ends the context
+		options.Chosen = func(letter *message.Message) { write(replayLine{Letter: letter}) }
 	}
 	result, err := pipeline.Replay(r.Context(), options)
 	last := replayLine{Result: &result}
 	if err != nil {
 		last.Error = err.Error()
 	}
-	_ = lines.Encode(last)
+	write(last)
 }
 
 // number is zero for a parameter that is not given.

@@ -42,6 +42,18 @@ func (s brokerSet) match(loaded *config.Config, logger *slog.Logger) error {
 		opened.digest = block.Digest
 		s[block.Name] = opened
 	}
+	// A post must not be answered before each route that should get it is there.
+	for name, broker := range s {
+		if listener, isListener := broker.Broker.(*http.Listener); isListener {
+			var readers []http.Reader
+			for _, route := range loaded.Routes {
+				if route.From.Broker.Name == name {
+					readers = append(readers, http.Reader{Route: reader(loaded, route).Route, From: route.From.Address})
+				}
+			}
+			listener.Expect(readers...)
+		}
+	}
 	return nil
 }
 
