@@ -20,6 +20,19 @@ const (
 	starterFilter     = "redact"
 )
 
+const starterHint = `Wrote %s, and a filter with its source in %s. Next:
+
+  router run %[1]s
+
+and in another terminal:
+
+  router send nats://127.0.0.1:4222 --queue orders '{"order":1,"card":"4111"}'
+  router receive nats://127.0.0.1:4222 --queue orders.safe
+  router status
+
+After editing the filter: router filter build %[2]s
+`
+
 func initCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "init [DIR]",
@@ -34,7 +47,7 @@ func initCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(command.OutOrStdout(), "Wrote %s, and a filter with its source in %s.\nStart it with: router run %[1]s\n",
+			_, err = fmt.Fprintf(command.OutOrStdout(), starterHint,
 				configFile, filepath.Join(dir, starterFilterDir))
 			return err
 		},
