@@ -3,8 +3,11 @@ GOLANGCI_LINT := bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 
 # The race detector needs cgo, and so a C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),yes)
-# Under the race detector, wazero's compiler would take a minute for each Go filter.
-RACE_FLAGS := -race -gcflags='github.com/tetratelabs/wazero/...=-race=false'
+# Under the race detector, wazero's compiler would take a minute for each Go filter, so it is
+# left unwatched. Add no package that links sync.Map: the linker may then pick that package's
+# unwatched copy of it, and the detector reports races that are not there.
+UNWATCHED := $(addprefix github.com/tetratelabs/wazero/internal/engine/wazevo/,ssa frontend backend/...)
+RACE_FLAGS := -race $(foreach package,$(UNWATCHED),-gcflags='$(package)=-race=false')
 
 .PHONY: build dist test lint tools bench
 
