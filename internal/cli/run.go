@@ -14,6 +14,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/internal/admin"
 	"github.com/wasmrouter/wasmrouter/internal/app"
+	"github.com/wasmrouter/wasmrouter/internal/footprint"
 	"github.com/wasmrouter/wasmrouter/internal/version"
 )
 
@@ -70,6 +71,9 @@ func start(router *app.App, logger *slog.Logger) (*admin.Server, error) {
 func run(ctx context.Context, router *app.App, reloads <-chan os.Signal, logger *slog.Logger) error {
 	logger.Info("running", "routes", len(router.Config().Routes), "version", version.String())
 	defer context.AfterFunc(ctx, func() { logger.Info("stopping") })()
+	if err := footprint.Trim(); err != nil {
+		logger.Debug("start-up code stays mapped", "reason", err)
+	}
 	err := router.Run(ctx, reloads)
 	for _, route := range router.Status() {
 		for _, to := range route.Destinations {
