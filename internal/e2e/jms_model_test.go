@@ -131,7 +131,9 @@ func TestTemplateSendsEachMessageToItsOwnQueue(t *testing.T) {
 		t.Run(kind.Name, func(t *testing.T) {
 			broker := kind.Shared(t)
 			from, first, second, dead := broker.Queue(t), broker.Queue(t), broker.Queue(t), broker.Queue(t)
-			typed := func(name, body string) *message.Message { return &message.Message{GroupID: "a", Type: name, Body: []byte(body)} }
+			typed := func(name, body string) *message.Message {
+				return &message.Message{GroupID: "a", Type: name, Body: []byte(body)}
+			}
 			send(t, from, typed(first.Name, "1"), typed("missing", "2"), typed(second.Name, "3"), typed("a.>", "4"), typed(first.Name, "5"))
 			template := *first
 			template.Name = "${message.type}"

@@ -41,7 +41,9 @@ func TestHundredReloadsUnderLoad(t *testing.T) {
 		backlog := traffic{count: 8000, units: 10}
 		backlog.fill(t, from)
 		slow := slowed(t, to)
-		config := func(n int) string { return withWindow(routeConfig(from, slow, fmt.Sprint("tries = ", 2+n)), 20) + store }
+		config := func(n int) string {
+			return withWindow(routeConfig(from, slow, fmt.Sprint("tries = ", 2+n)), 20) + store
+		}
 
 		running := startRouter(t, config(0))
 		audit := backlog.watch(t, to)
