@@ -54,10 +54,10 @@ func (s site) arrived(m *message.Message) *message.Message {
 	if sealed == "" && m.Destination.Kind != message.Topic {
 		return m
 	}
-	trail, holds := "", false
+	trail := ""
 	if sealed != "" {
-		if trail, holds = strings.CutPrefix(sealed, sealOf(m)); !holds || len(trail)%markLength != 0 {
-			trail = ""
+		if marks, holds := strings.CutPrefix(sealed, sealOf(m)); holds && len(marks)%markLength == 0 {
+			trail = marks
 		}
 	}
 	if m.Destination.Kind == message.Topic {

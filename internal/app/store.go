@@ -104,7 +104,8 @@ func stranded(loaded *config.Config, dir string, backlogs []local.Backlog) error
 		if loaded.Store == nil {
 			return fmt.Errorf("without its store the config would strand %s; keep the store until it has drained", describe(backlog))
 		}
-		at, mend := loaded.Store.Range, ""
+		var mend string
+		at := loaded.Store.Range
 		switch route := routeNamed(loaded, backlog.Route); {
 		case route == nil:
 			mend = fmt.Sprintf("There is no such route. If you renamed it: router store move %s --new-route NAME", which)

@@ -159,7 +159,9 @@ func (r *routerProcess) start() {
 func (r *routerProcess) kill() {
 	if r.command != nil {
 		_ = r.command.Process.Kill() // it may have exited
-		<-r.exited
+		if err := <-r.exited; err == nil {
+			r.t.Log("the router had exited by itself")
+		}
 		r.command = nil
 	}
 }
