@@ -32,6 +32,10 @@ type dispatcher struct {
 	// rested is raised whenever a round ends while draining.
 	rested signal
 
+	// applyingSince and lastStatus let a status be given while the queue keeps a round waiting.
+	applyingSince atomic.Int64
+	lastStatus    atomic.Pointer[DestinationStatus]
+
 	// mu is held for each round, and by whoever looks or acts from outside.
 	mu  sync.Mutex
 	now time.Time
@@ -170,7 +174,9 @@ func (d *dispatcher) applyChange() {
 		d.change.Checkpoint = d.main.ledger.checkpoint()
 	}
 	if !d.change.isEmpty() && d.fault == nil {
+		d.applyingSince.Store(d.now.UnixNano())
 		d.check(d.queue.Apply(&d.change))
+		d.applyingSince.Store(0)
 	}
 	d.change.reset()
 }

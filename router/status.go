@@ -98,7 +98,16 @@ func (p *Pipeline) Status() RouteStatus {
 	return status
 }
 
+// slowStore is how long a write must have taken for the status to say so, and not wait for it.
+const slowStore = 2 * time.Second
+
 func (d *dispatcher) status() DestinationStatus {
+	if since := d.applyingSince.Load(); since != 0 && time.Since(time.Unix(0, since)) > slowStore {
+		stale := *cmp.Or(d.lastStatus.Load(), &DestinationStatus{Name: d.to.Name})
+		stale.Sink, stale.WaitReason = d.main.state.snapshot(), "the store's disk is full or not answering"
+		stale.Pending = max(stale.Pending, 1)
+		return stale
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	depth := d.queue.Depth()
@@ -113,6 +122,7 @@ func (d *dispatcher) status() DestinationStatus {
 	if d.barrier != nil && d.barrier.hold.IsSet() {
 		status.HeldUnits, status.HoldsRoute = status.HeldUnits+1, true
 	}
+	d.lastStatus.Store(new(status))
 	return status
 }
 

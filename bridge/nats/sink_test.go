@@ -101,7 +101,7 @@ func TestBadSubjectsAreRefused(t *testing.T) {
 	f.endpoint.Create = true
 	for _, f.subject = range []string{"", "a b", "a\r\nPUB b 0", "a..b", "a.", "a.*", "a.>", ">.a", strings.Repeat("a", 5000)} {
 		_, err := f.tryWrite()
-		f.wantError(err, "not a usable NATS subject")
+		f.wantError(err, "is not a valid address on NATS")
 	}
 }
 

@@ -76,6 +76,11 @@ func (a *App) Run(ctx context.Context, reloads <-chan os.Signal) (err error) {
 	for _, route := range a.routes {
 		route.launch(a.failed)
 	}
+	defer context.AfterFunc(ctx, func() {
+		if store := a.openedStore(); store != nil {
+			store.StopWaiting()
+		}
+	})()
 	var polls <-chan time.Time
 	if reloads != nil {
 		polls = time.Tick(pollInterval)
@@ -110,6 +115,12 @@ func (a *App) Close() error {
 	}
 	a.filters.close()
 	return err
+}
+
+func (a *App) openedStore() *local.Store {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.store
 }
 
 // Config is the one in force.

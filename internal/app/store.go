@@ -16,12 +16,15 @@ import (
 )
 
 // openStore opens the config's store if none is open yet, and fails if the config would strand messages in it.
-func (a *App) openStore(loaded *config.Config) (err error) {
+func (a *App) openStore(loaded *config.Config) error {
 	if block := loaded.Store; block != nil && a.store == nil {
-		if a.store, err = local.Open(local.Options{Dir: block.Dir, MinFree: block.MinFree, Logger: a.logger}); err != nil {
+		store, err := local.Open(local.Options{Dir: block.Dir, MinFree: block.MinFree, Logger: a.logger})
+		if err != nil {
 			return err
 		}
-		a.storeBlock = block
+		a.mu.Lock()
+		a.store, a.storeBlock = store, block
+		a.mu.Unlock()
 		if dir, err := filepath.Abs(block.Dir); err == nil {
 			_, _ = userdir.Write(dir, a.lastStoreFile()...) // a store beside the config is found without it
 		}
@@ -73,8 +76,8 @@ func (a *App) checkFormerStores() error {
 		for _, backlog := range backlogs {
 			if dir == last || routeNamed(a.config, backlog.Route) != nil {
 				return fmt.Errorf("the store in %s has %s, and the config no longer uses that store.\n"+
-					"Put back store { dir = %[1]q } until it has drained, or take the messages out with:\n  router store export %[3]s --remove > saved.jsonl",
-					dir, describe(backlog), shellWord(dir))
+					"Put back store { dir = %[1]q } until it has drained, or take the messages out with:\n  router store export %[3]s --route %[4]s --remove --output NEW_FILE",
+					dir, describe(backlog), shellWord(dir), shellWord(backlog.Route))
 			}
 		}
 	}
@@ -100,7 +103,7 @@ func stranded(loaded *config.Config, dir string, backlogs []local.Backlog) error
 	for _, backlog := range backlogs {
 		which := fmt.Sprintf("%s --route %s", shellWord(dir), shellWord(backlog.Route))
 		whichTo := which + " --to " + shellWord(backlog.Destination)
-		export := fmt.Sprintf("To take them out: router store export %s --remove > saved.jsonl", whichTo)
+		export := fmt.Sprintf("To take them out: router store export %s --remove --output NEW_FILE", whichTo)
 		if loaded.Store == nil {
 			return fmt.Errorf("without its store the config would strand %s; keep the store until it has drained", describe(backlog))
 		}

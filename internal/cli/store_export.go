@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/spf13/cobra"
@@ -70,6 +71,11 @@ func exportStore(command *cobra.Command, store local.Options, selection local.Se
 	if remove {
 		if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
 			return errors.New("--remove needs the output in a file, since a pipe cannot tell that the messages are safe; add --output FILE")
+		}
+		// The lines do not say whose they are. A damaged store is left for Export to explain.
+		backlogs, _ := local.Inspect(store.Dir)
+		if selection.Route == "" && slices.ContainsFunc(backlogs, func(backlog local.Backlog) bool { return backlog.Route != backlogs[0].Route }) {
+			return errors.New("several routes have messages, which one file would mix up for good; remove one route at a time, with --route")
 		}
 		job.Secure = func() error { return cmp.Or(out.Flush(), file.Sync()) }
 	}

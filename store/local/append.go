@@ -82,6 +82,9 @@ func (l *log) Append(ctx context.Context, entries []*router.Entry, done func(err
 	return nil
 }
 
+// ownUnwritten is the memory that a log may use whatever the others do.
+const ownUnwritten = 1 << 20
+
 // admit waits for room, leaving out the best-effort entries rather than wait or
 // write for them. It reports whether the rest can stay in memory.
 func (l *log) admit(ctx context.Context, entries []*router.Entry) (_ []*router.Entry, inMemory bool, err error) {
@@ -95,7 +98,8 @@ func (l *log) admit(ctx context.Context, entries []*router.Entry) (_ []*router.E
 		if l.used() >= l.maxSize {
 			blocked = l.freed.next()
 		}
-		memoryFull := l.unwrittenBytes >= maxUnwrittenPerLog || s.inMemory.Load() >= maxUnwritten
+		// Routes that are stalled must not use up the share of one that keeps up.
+		memoryFull := l.unwrittenBytes >= maxUnwrittenPerLog || s.inMemory.Load() >= maxUnwritten && l.unwrittenBytes >= ownUnwritten
 		l.mu.Unlock()
 
 		wantsMemory := levelOf(entries) >= router.Express

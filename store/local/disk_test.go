@@ -188,6 +188,8 @@ func TestNothingHangsOnADiskThatStaysFull(t *testing.T) {
 		jam(t, disk, store, log)
 		_, err := store.db.AsyncFlush()
 		must(t, err)
+		go store.StopWaiting()
+		expectError(t, log.Queue("a").Apply(&router.Change{Checkpoint: []byte("doubt"), Sync: true}), "the disk is full")
 		expectError(t, store.Close(), "the disk is full")
 		disk.fill()
 		_, err = Open(disk.options)

@@ -243,7 +243,7 @@ func (m *merge) read(key []byte, mask uint64) []*router.Entry {
 
 func (m *merge) write(entry *router.Entry) {
 	switch order := entry.Position.Compare(m.reached[m.route.log]); {
-	case m.stopped != nil || order < 0 || order == 0 && (len(m.keys) == 0 || m.keys[entry.Key]):
+	case m.stopped != nil || order < 0 || order == 0 && (len(m.keys) == 0 || m.keys[entry.Key] && entry.Position.Part == 0): // parts may differ by destination
 		return
 	case order > 0:
 		clear(m.keys)

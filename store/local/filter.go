@@ -5,6 +5,9 @@ import "hash/maphash"
 // maxFilterWords is 8 MiB, which serves four million units well.
 const maxFilterWords = 1 << 20
 
+// smallFilterWords is the size that is not worth giving back.
+const smallFilterWords = 1 << 10
+
 // unitFilter is a Bloom filter of a lot's units, so that asking about any other
 // unit rarely reads the disk. Nothing leaves it: it is built anew once it has
 // taken twice what it was built for. Its zero value is yet to be built.

@@ -117,7 +117,10 @@ func (c *lotChange) unpark(e edit, entry *router.Entry) error {
 func (q *queue) readUnit(name string) (unit router.ParkedUnit, err error) {
 	// Only this goroutine changes the count, so it needs no lock.
 	if q.stored.Parked == 0 {
-		q.units = unitFilter{}
+		// An empty lot needs no scan, which would pass over every unit that it ever had.
+		if q.units.isStale() || len(q.units.words) > smallFilterWords {
+			q.units = newUnitFilter(0)
+		}
 		return unit, nil
 	}
 	if q.units.isStale() {

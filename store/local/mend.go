@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/wasmrouter/wasmrouter/router"
 )
@@ -26,11 +27,12 @@ func (s *Store) remove(selection Selection) error {
 	}
 	for _, route := range routes {
 		spec, picked := router.LogSpec{Route: route.name}, []int{}
+		var names []string
 		for number, queue := range route.queues {
 			if !queue.retired {
 				spec.Destinations = append(spec.Destinations, queue.name)
 				if selection.picks(route, uint32(number)) {
-					picked = append(picked, number)
+					picked, names = append(picked, number), append(names, queue.name)
 				}
 			}
 		}
@@ -39,7 +41,7 @@ func (s *Store) remove(selection Selection) error {
 			return err
 		}
 		for _, number := range picked {
-			if err := opened.(*log).queues[number].empty(); err != nil {
+			if err := opened.(*log).queues[number].empty(names); err != nil {
 				return err
 			}
 		}
@@ -53,8 +55,9 @@ func (s *Store) remove(selection Selection) error {
 }
 
 // empty finishes every entry. It forgets their identities, or a message that was
-// exported and sent in again would be left out as a duplicate.
-func (q *queue) empty() error {
+// exported and sent in again would be left out as a duplicate. But an identity
+// stays while it guards a destination that is not among those emptied.
+func (q *queue) empty(emptied []string) error {
 	const step, stepBytes = 4096, 8 << 20
 	buffer, from := make([]*router.Entry, 0, step), ""
 	var after router.Position
@@ -76,7 +79,10 @@ func (q *queue) empty() error {
 			}
 			after = entries[len(entries)-1].Position
 		}
-		forget := func(e edit) error { q.log.identities.forget(e, entries); return nil }
+		gone := slices.DeleteFunc(slices.Clone(entries), func(entry *router.Entry) bool {
+			return slices.ContainsFunc(entry.To, func(name string) bool { return !slices.Contains(emptied, name) })
+		})
+		forget := func(e edit) error { q.log.identities.forget(e, gone); return nil }
 		if err := cmp.Or(q.log.store.commit(forget, nil), q.Apply(&router.Change{Finished: entries})); err != nil {
 			return err
 		}

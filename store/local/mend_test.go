@@ -45,8 +45,21 @@ func TestExportAndRemove(t *testing.T) {
 	expectExport(t, place, Exporting{Selection: onlyA})
 
 	log := storetest.OpenLog(t, place.Open(), storetest.Spec("b"))
-	storetest.Append(t, log, identified("1", "b"), identified("2", "b"))
+	storetest.Append(t, log, identified("1", "b"), identified("2", "b"), identified("3", "b"), identified("4", "b"))
 	storetest.Expect(t, log.Queue("b"), "2", "3", "4", "1")
+}
+
+func TestExportKeepsPartsThatDifferByDestination(t *testing.T) {
+	place := newMemoryPlace(t)
+	log := storetest.OpenLog(t, place.Open(), storetest.Spec("a", "b"))
+	storetest.Append(t, log, identified("failed", "a", "b"))
+	for _, to := range []string{"a", "b"} {
+		failed, part := storetest.Expect(t, log.Queue(to), "failed")[0], identified("for "+to, to)
+		part.Key, part.Position, part.Parked = failed.Key, router.Position{Seq: failed.Position.Seq, Part: 1}, true
+		must(t, log.Queue(to).Apply(&router.Change{Parked: []*router.Entry{part}, Finished: []*router.Entry{failed}}))
+	}
+	place.Close()
+	expectExport(t, place, Exporting{}, "for a", "for b")
 }
 
 func TestMoveKeepsEverything(t *testing.T) {

@@ -214,9 +214,26 @@ func (s *Store) commitSynced(fill func(edit) error) error {
 		case err := <-result:
 			return err
 		case <-time.After(closePatience):
-			if s.space.isStuck() {
-				_ = s.check(errors.New("the disk is full, so the last changes were not written"))
-			}
+			s.giveUpIfStuck()
+		}
+	}
+}
+
+func (s *Store) giveUpIfStuck() {
+	if s.space.isStuck() {
+		_ = s.check(errors.New("the disk is full, so the last changes were not written"))
+	}
+}
+
+// StopWaiting makes writes fail soon, and not wait, on a disk that has no room at
+// all, so that routes can stop. It returns when the store has closed or failed.
+func (s *Store) StopWaiting() {
+	for {
+		select {
+		case <-s.alive.Done():
+			return
+		case <-time.After(closePatience):
+			s.giveUpIfStuck()
 		}
 	}
 }

@@ -186,3 +186,16 @@ func TestSeqStaysAheadPastAReservation(t *testing.T) {
 		t.Errorf("Seq %d came after %d", next.Position.Seq, last.Position.Seq)
 	}
 }
+
+func TestStalledRoutesLeaveMemoryForOthers(t *testing.T) {
+	store := newMemoryPlace(t).Open()
+	for _, route := range []string{"first", "second"} {
+		log := storetest.OpenLog(t, store, router.LogSpec{Route: route, Destinations: []string{"a"}})
+		for range maxUnwrittenPerLog >> 20 {
+			storetest.Append(t, log, storetest.Bulky("stalled", 1<<20, router.Express, "a"))
+		}
+	}
+	log := storetest.OpenLog(t, store, storetest.Spec("a"))
+	storetest.Append(t, log, storetest.Bulky("small", 10, router.BestEffort, "a"))
+	storetest.Expect(t, log.Queue("a"), "small")
+}
