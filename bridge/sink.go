@@ -25,6 +25,14 @@ type Sink interface {
 	Traits() SinkTraits
 }
 
+// Recaller is a sink in which sends may queue for long before they begin.
+type Recaller interface {
+	// Recall reports as [Skipped] each send that has not begun, so that a route
+	// which is stopping need wait only for the others. The goroutine that calls
+	// Send calls it, and sends no more.
+	Recall()
+}
+
 // SinkSpec says where to send.
 type SinkSpec struct {
 	// Address may be a topic, for which having no subscribers is no failure, or a
@@ -108,7 +116,7 @@ const (
 	// Refused means that the broker will never take this message.
 	Refused
 	// Skipped means that the message was not taken only because another in its
-	// ordered batch was not.
+	// ordered batch was not, or because it was recalled.
 	Skipped
 )
 

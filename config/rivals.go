@@ -28,6 +28,8 @@ func (d *decoder) checkRivals() {
 		}
 		if first := readers[queue]; first == nil {
 			readers[queue] = route
+		} else if from.isOn(HTTP) {
+			d.problem(from.Range, fmt.Sprintf("Routes %q and %q both take the posts to %s", first.Name, route.Name, from.Address.Name), "Use one route with two to blocks, or a topic.")
 		} else if from.Subscription != "" && (!from.Shared || first.From.Address != from.Address) {
 			d.problem(from.Range, fmt.Sprintf("Routes %q and %q have the same subscription", first.Name, route.Name), "Give each a name of its own.")
 		} else if first.Order != OrderNone || route.Order != OrderNone {

@@ -56,16 +56,20 @@ type dispatcher struct {
 	// nextSpill keeps a full window from being searched in every round.
 	nextSpill time.Time
 
-	draining bool
+	// While draining it finishes what it can. While winding down, only what is out.
+	draining, windingDown bool
 	// paused and routePaused stop the sending.
 	paused, routePaused bool
 	counts              DestinationCounts
 	// waitReason is why the broker last put a message off, until it takes one.
-	waitReason   string
-	lastAccepted time.Time
-	latency      Histogram
-	bytesSaved   atomic.Int64
-	warnings     struct{ putOff, held, deadLettered, expired, abandoned throttle }
+	waitReason string
+	// lastAccepted is when it last took one, and lastAcceptedSend when the latest that it took was sent.
+	lastAccepted, lastAcceptedSend time.Time
+	// aside has the lanes of suspects with no unit.
+	aside      []*lane
+	latency    Histogram
+	bytesSaved atomic.Int64
+	warnings   struct{ putOff, held, deadLettered, expired, abandoned throttle }
 }
 
 func (d *dispatcher) run(ctx context.Context) error {
@@ -124,10 +128,7 @@ func (d *dispatcher) round() {
 	}
 }
 
-// maySend is false while a stored route drains, since what is not sent is safe where it is.
-func (d *dispatcher) maySend() bool {
-	return !d.paused && !d.routePaused && (!d.draining || d.stored == nil)
-}
+func (d *dispatcher) maySend() bool { return !d.paused && !d.routePaused && !d.windingDown }
 
 func (d *dispatcher) outlets() []*outlet {
 	if d.dead == nil {

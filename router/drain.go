@@ -8,8 +8,15 @@ func (p *Pipeline) drain() {
 	p.drainOnce.Do(func() {
 		deadline := time.After(p.route.DrainTimeout)
 		for _, d := range p.dispatchers {
-			d.beginDrain()
+			d.beginDrain(false)
 		}
+		// A send that is cut off at the deadline would be repeated, so none begins late.
+		halfway := time.AfterFunc(p.route.DrainTimeout/2, func() {
+			for _, d := range p.dispatchers {
+				d.beginDrain(true)
+			}
+		})
+		defer halfway.Stop()
 		for _, d := range p.dispatchers {
 			if !d.awaitRest(deadline) {
 				p.logger.Warn("stopping with messages unconfirmed; they will be sent again", "to", d.to.Name, "waited", p.route.DrainTimeout)
@@ -19,10 +26,20 @@ func (p *Pipeline) drain() {
 	})
 }
 
-func (d *dispatcher) beginDrain() {
+// beginDrain winds down at once where what is not sent is safe in a store, or may never be pulled.
+func (d *dispatcher) beginDrain(windDown bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.draining = true
+	if windDown || d.stored != nil || d.main.session != nil && d.main.session.traits.Unhurried {
+		d.windingDown = true
+		for _, o := range d.outlets() {
+			if o.session != nil {
+				o.session.recalled.Store(true)
+				o.session.batches.arrived.raise()
+			}
+		}
+	}
 	d.wake.raise()
 }
 
@@ -52,7 +69,6 @@ func (d *dispatcher) awaitRest(deadline <-chan time.Time) bool {
 func (d *dispatcher) isBusy() bool {
 	for _, o := range d.outlets() {
 		switch {
-		case o.session != nil && o.session.traits.Unhurried: // nobody may ever come for them
 		case len(o.flight) > 0:
 			return true
 		case o.session != nil && len(o.ready) > 0 && d.maySend() && o.pace.resumeAt.Sub(d.now) < time.Second:

@@ -33,6 +33,7 @@ type job struct {
 	// suspectedAt is when a broker first put it off for what may be its own fault, and suspicions how often.
 	suspectedAt time.Time
 	suspicions  int
+	implicated  bool
 	endSpan     func(bridge.Result)
 
 	// batch is set while a sink has the job.

@@ -48,8 +48,8 @@ type session struct {
 	preparations *mailbox[*preparation]
 	events       *mailbox[linkEvent]
 	// giveUp ends the session. What is still in flight then counts as unknown.
-	giveUp   context.CancelCauseFunc
-	answered atomic.Bool
+	giveUp             context.CancelCauseFunc
+	answered, recalled atomic.Bool
 }
 
 func (s *session) Report(result bridge.Result) {
@@ -113,12 +113,16 @@ func (l *link) write(ctx context.Context, s *session, sink bridge.Sink) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+		recalled := s.recalled.Load() // first, so that every batch from before it is among these
 		batches = s.batches.take(batches)
 		for i, batch := range batches {
 			if err := l.send(ctx, s, sink, batch); err != nil {
 				return err
 			}
 			batches[i] = nil
+		}
+		if recaller, can := sink.(bridge.Recaller); can && recalled {
+			recaller.Recall()
 		}
 		for _, round := range s.preparations.take(nil) {
 			if err := round.run(ctx, settler); err != nil {

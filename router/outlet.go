@@ -41,8 +41,9 @@ type outlet struct {
 
 // sentBatch is what the jobs of one Send have in common.
 type sentBatch struct {
-	out   int
-	bytes int
+	out    int
+	bytes  int
+	sentAt time.Time
 }
 
 // batchLimit is how many jobs the next batch may have, which may be none.
@@ -90,10 +91,10 @@ func salted(key, salt bridge.Key) bridge.Key {
 }
 
 // land returns the job that was sent as ref, or nil if it is back already.
-func (o *outlet) land(ref uint64, now time.Time) *job {
+func (o *outlet) land(ref uint64, now time.Time) (_ *job, sentAt time.Time) {
 	index := ref - o.firstRef
 	if index >= uint64(len(o.flight)) || o.flight[index] == nil {
-		return nil
+		return nil, sentAt
 	}
 	j := o.flight[index]
 	o.flight[index] = nil
@@ -101,12 +102,12 @@ func (o *outlet) land(ref uint64, now time.Time) *job {
 	if j.batch.out--; j.batch.out == 0 {
 		o.batchesOut--
 	}
-	j.batch = nil
+	sentAt, j.batch = j.batch.sentAt, nil
 	for len(o.flight) > 0 && o.flight[0] == nil {
 		o.flight, o.frontSince = o.flight[1:], now
 		o.firstRef++
 	}
-	return j
+	return j, sentAt
 }
 
 // deadline is when the oldest send is overdue, or zero if nothing is awaited.

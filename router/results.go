@@ -41,7 +41,7 @@ func (d *dispatcher) collect(o *outlet) {
 
 // conclude acts on the result of one send.
 func (d *dispatcher) conclude(o *outlet, result bridge.Result) {
-	j := o.land(result.Ref, d.now)
+	j, sentAt := o.land(result.Ref, d.now)
 	if j == nil {
 		return
 	}
@@ -64,10 +64,17 @@ func (d *dispatcher) conclude(o *outlet, result bridge.Result) {
 	l := j.lane
 	switch result.Outcome {
 	case bridge.Accepted:
+		if o == d.main && sentAt.After(d.lastAcceptedSend) {
+			d.lastAcceptedSend = sentAt
+			d.retrySuspects()
+		}
 		d.countAccepted(o, j)
 		l.setbacks, l.stalledSince = 0, time.Time{}
 		d.finish(j)
 	case bridge.Refused:
+		if o == d.main {
+			d.waitReason = ""
+		}
 		d.isolate(j)
 		d.countRefusal(o, j, reasonText(result.Reason))
 	case bridge.TryLater:
@@ -87,20 +94,6 @@ func (d *dispatcher) conclude(o *outlet, result bridge.Result) {
 		}
 	case bridge.Skipped:
 	}
-}
-
-// suspect reports whether a job that keeps being put off has shown itself to be
-// the cause, in that another has been accepted since it first was. One with no unit
-// steps aside after a few, or nothing else would be tried.
-func (d *dispatcher) suspect(j *job) (isCause bool) {
-	isCause = j.suspicions > 0 && d.lastAccepted.After(j.suspectedAt)
-	if j.suspicions++; j.suspicions == 1 {
-		j.suspectedAt = d.now
-	}
-	if j.suspicions >= d.to.Tries {
-		d.isolate(j)
-	}
-	return isCause
 }
 
 // takeBack ends a job's time out of the dispatcher, and reports whether it still counts.

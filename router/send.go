@@ -8,7 +8,7 @@ import (
 // send hands the outlet's link as many batches as its ready lanes make.
 func (d *dispatcher) send(o *outlet) {
 	for limit := o.batchLimit(d.now); limit > 0 && len(o.ready) > 0 && d.fault == nil; limit = o.batchLimit(d.now) {
-		batch := &sentBatch{}
+		batch := &sentBatch{sentAt: d.now}
 		envelopes := make([]bridge.Envelope, 0, min(limit, len(o.ready)))
 		for len(o.ready) > 0 && len(envelopes) < limit && batch.bytes < batchBytes {
 			l := o.ready[0]
@@ -53,6 +53,7 @@ func (d *dispatcher) launchRun(l *lane, batch *sentBatch, envelopes []bridge.Env
 			continue
 		}
 		j := l.takeUnsent()
+		j.implicated = j.implicated || j.suspicions > 0 && d.lastAcceptedSend.After(j.suspectedAt)
 		envelope := d.main.launch(j, batch, d.now)
 		envelope.Message, envelope.Address, envelope.Unit = j.entry.Message, j.address, j.entry.Unit
 		if d.route.Tracer != nil {

@@ -16,6 +16,8 @@ type RouteStatus struct {
 	// Paused says why the route is paused, and is empty if it is not.
 	Paused string           `json:"paused,omitempty"`
 	Source ConnectionStatus `json:"source"`
+	// Draining says that the route is stopping, for a reload or for good.
+	Draining bool `json:"draining,omitempty"`
 	// Store is nil for a direct route.
 	Store *StoreUsage `json:"store,omitempty"`
 	// Received counts deliveries, and Dropped those of them that the filters dropped.
@@ -80,7 +82,7 @@ type DestinationCounts struct {
 // Status reports the state of the route.
 func (p *Pipeline) Status() RouteStatus {
 	status := RouteStatus{
-		Name: p.route.Name, Paused: p.running.reason(), Source: p.source.snapshot(),
+		Name: p.route.Name, Paused: p.running.reason(), Draining: p.life.Err() != nil, Source: p.source.snapshot(),
 		FilterTime: time.Duration(p.intake.filterTime.Load()),
 		Received:   p.intake.received.Load(), Dropped: p.intake.dropped.Load(), Unreadable: len(p.intake.heldAtSource()),
 	}

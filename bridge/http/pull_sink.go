@@ -36,6 +36,8 @@ type pullSink struct {
 	inLine  *lease
 	sweeper *time.Timer
 	sweepAt time.Time
+	// recalled gives a message that comes back to the engine, and not to the next pull.
+	recalled bool
 }
 
 type offer struct {
@@ -80,6 +82,15 @@ func (s *pullSink) Send(_ context.Context, batch []bridge.Envelope) error {
 	}
 	s.listener.offered.raise()
 	return nil
+}
+
+func (s *pullSink) Recall() {
+	s.listener.mu.Lock()
+	defer s.listener.mu.Unlock()
+	for _, o := range s.waiting {
+		s.reporter.Report(bridge.Result{Ref: o.Ref, Outcome: bridge.Skipped})
+	}
+	s.waiting, s.recalled = nil, true
 }
 
 // watchExpiry sees that the engine hears of an expiry even if nobody pulls.
@@ -157,6 +168,9 @@ func (l *Listener) endLease(receipt string, outcome bridge.Outcome, reason error
 	}
 	lent.end()
 	s := lent.sink
+	if s.recalled && outcome == bridge.TryLater {
+		outcome = bridge.Skipped
+	}
 	for _, o := range lent.offers {
 		if outcome == bridge.TryLater {
 			s.waiting = append(s.waiting, o)

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -119,6 +120,7 @@ func (s *boundedSocket) Close() error {
 // It records from when the connection is new or idle until it is active, which
 // net/http says once it has read a head. No other read runs at those times.
 type connection struct {
+	asked atomic.Pointer[time.Time]
 	net.Conn
 	encrypted bool
 	release   func()
@@ -150,8 +152,18 @@ func (c *connection) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
+// SetWriteDeadline lets a handler be stricter than transferTimeout. net/http clears it after each request.
+func (c *connection) SetWriteDeadline(deadline time.Time) error {
+	c.asked.Store(&deadline)
+	return c.Conn.SetWriteDeadline(deadline)
+}
+
 func (c *connection) Write(data []byte) (int, error) {
-	if err := c.SetWriteDeadline(time.Now().Add(transferTimeout)); err != nil {
+	deadline := time.Now().Add(transferTimeout)
+	if asked := c.asked.Load(); asked != nil && !asked.IsZero() && asked.Before(deadline) {
+		deadline = *asked
+	}
+	if err := c.Conn.SetWriteDeadline(deadline); err != nil {
 		return 0, err
 	}
 	return c.Conn.Write(data)

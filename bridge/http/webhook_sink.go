@@ -3,6 +3,8 @@ package http
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -83,6 +85,19 @@ func (s *webhookSink) Send(_ context.Context, batch []bridge.Envelope) error {
 		}
 	}
 	return nil
+}
+
+func (s *webhookSink) Recall() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, l := range slices.AppendSeq(s.ready, maps.Values(s.lines)) {
+		for _, envelope := range l.waiting {
+			s.skip(envelope)
+		}
+		l.waiting = nil
+	}
+	s.ready = nil
+	clear(s.lines)
 }
 
 // isInCommonLine leaves out a sender that has no keys, and so waits for all results itself.

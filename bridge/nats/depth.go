@@ -12,7 +12,14 @@ func (s *source) Depth(ctx context.Context) (int64, error) {
 	if err != nil {
 		return bridge.UnknownDepth, s.explain(err)
 	}
-	return int64(state.NumPending), nil
+	depth := int64(state.NumPending)
+	if s.sharedByReaders {
+		// What another reader holds comes back if that one has died.
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		depth += int64(max(state.NumAckPending-len(s.unacked), 0))
+	}
+	return depth, nil
 }
 
 func (l *listener) Depth(ctx context.Context) (int64, error) {

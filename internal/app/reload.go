@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 
 	"github.com/wasmrouter/wasmrouter/config"
@@ -82,6 +83,17 @@ func (a *App) checkReloadable(next *config.Config) error {
 	}
 	if was := a.storeBlock; was != nil && next.Store != nil && (next.Store.Dir != was.Dir || next.Store.MinFree != was.MinFree) {
 		return errors.New("the store's dir and min_free can change only with a restart")
+	}
+	for _, broker := range next.Brokers {
+		// A port that the router holds is free by the time that it is needed.
+		isHeld := func(held *config.Broker) bool { return held.Listen && held.URL.Port() == broker.URL.Port() }
+		if broker.Listen && broker.URL.Port() != "" && !slices.ContainsFunc(a.config.Brokers, isHeld) {
+			trial, err := net.Listen("tcp", broker.URL.Host)
+			if err != nil {
+				return fmt.Errorf("broker %q: %w", broker.Name, err)
+			}
+			_ = trial.Close() // nothing has used it
+		}
 	}
 	return a.checkOpenStore(next)
 }

@@ -76,8 +76,9 @@ func TestReloadLeavesAloneWhatIsUnchangedOrBad(t *testing.T) {
 
 	running.reload(config + "route {")
 	expectText(t, running.log.String(), "the old one keeps running")
-	// The port is taken, which shows only once the reload is under way.
 	running.reload(config + fmt.Sprintf(`broker "web" { listen = "http://%s" }`, from.URL.Host))
+	// That the folder is a file shows only once the reload is under way.
+	running.reload(config + "broker \"own\" {\nlisten = \"nats://127.0.0.1:0\"\ndir = \"router.hcl\"\n}")
 	running.reload(config + hop("added", "from", otherFrom, "to", otherTo))
 	send(t, from, text("2"))
 	send(t, otherFrom, text("3"))
