@@ -24,17 +24,21 @@ func relayContender() contender {
 }
 
 // routerContenders are the router with default settings, and then with one feature each.
-func routerContenders(path string) []contender {
+func routerContenders(path string, load workload) []contender {
 	const store = `store { dir = "data" }`
 	return []contender{
-		routerContender(path, "router", "", ""),
-		routerContender(path, "filter", "", "filter \"id\" {\nmodule = \"builtin:jsonid\"\nconfig = { path = \"id\" }\n}"),
-		routerContender(path, "assured", store, ""),
-		routerContender(path, "exactly_once", store, `guarantee = "exactly_once"`),
+		routerContender(path, load, "router", "", ""),
+		routerContender(path, load, "filter", "", "filter \"id\" {\nmodule = \"builtin:jsonid\"\nconfig = { path = \"id\" }\n}"),
+		routerContender(path, load, "assured", store, ""),
+		routerContender(path, load, "exactly_once", store, `guarantee = "exactly_once"`),
 	}
 }
 
-func routerContender(path, name, atTop, inRoute string) contender {
+func routerContender(path string, load workload, name, atTop, inRoute string) contender {
+	inTo := ""
+	if load.held > 0 {
+		inTo = `when = "JMSType IS NULL"`
+	}
 	return contender{name: name, command: func(dir string, from, to *testbroker.Queue) (*exec.Cmd, error) {
 		config := filepath.Join(dir, "router.hcl")
 		return exec.Command(path, "run", config), os.WriteFile(config, fmt.Appendf(nil, `
@@ -45,11 +49,14 @@ broker "nats" {
 }
 route "bench" {
   from "nats" { queue = %q }
-  to "nats" { queue = %q }
+  to "nats" {
+    queue = %q
+    %s
+  }
   %s
 }
 admin { listen = "127.0.0.1:0" }
 %s
-`, from.URL, testbroker.Username, testbroker.Password, from.Name, to.Name, inRoute, atTop), 0o600)
+`, from.URL, testbroker.Username, testbroker.Password, from.Name, to.Name, inTo, inRoute, atTop), 0o600)
 	}}
 }

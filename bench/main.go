@@ -34,6 +34,8 @@ func compare(ctx context.Context) error {
 	flag.IntVar(&load.messages, "messages", 200_000, "the backlog")
 	flag.IntVar(&load.size, "size", 1024, "bytes in each body")
 	flag.IntVar(&load.units, "units", 1000, "units that the messages are dealt out to")
+	flag.IntVar(&load.held, "held", 0, "messages to hold before the backlog; only for contenders with a store")
+	flag.BoolVar(&load.outage, "outage", false, "store the whole backlog first, and time only its drain; only for contenders with a store")
 	only := flag.String("only", "", "the contenders to run, with commas between them")
 	flag.Parse()
 
@@ -43,7 +45,7 @@ func compare(ctx context.Context) error {
 	}
 	defer broker.Close()
 
-	contenders := slices.DeleteFunc(append([]contender{relayContender()}, routerContenders(*routerPath)...), func(c contender) bool {
+	contenders := slices.DeleteFunc(append([]contender{relayContender()}, routerContenders(*routerPath, load)...), func(c contender) bool {
 		return *only != "" && !slices.Contains(strings.Split(*only, ","), c.name)
 	})
 	if len(contenders) == 0 {

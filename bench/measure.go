@@ -40,6 +40,12 @@ func measure(ctx context.Context, broker *testbroker.Broker, contender contender
 		return measurement{}, err
 	}
 
+	if load.outage {
+		if err := to.Delete(); err != nil {
+			return measurement{}, err
+		}
+	}
+
 	dir, err := os.MkdirTemp("", "bench")
 	if err != nil {
 		return measurement{}, err
@@ -60,7 +66,13 @@ func measure(ctx context.Context, broker *testbroker.Broker, contender contender
 		cancel()
 	}()
 
-	took, err := awaitArrivals(ctx, to, load.messages)
+	var took time.Duration
+	if load.outage {
+		err = errors.Join(awaitTaken(ctx, from), to.Declare())
+	}
+	if err == nil {
+		took, err = awaitArrivals(ctx, to, load.messages)
+	}
 	peak := peakMiB(command.Process.Pid)
 	if err = errors.Join(err, command.Process.Signal(os.Interrupt), <-exited); err != nil {
 		return measurement{}, fmt.Errorf("%w\n%s", err, &log)
@@ -79,20 +91,34 @@ func measure(ctx context.Context, broker *testbroker.Broker, contender contender
 // awaitArrivals returns the time from the first arrival to the last, by the
 // broker's clock. Nobody consumes meanwhile, which would take a share of the CPU.
 func awaitArrivals(ctx context.Context, queue *testbroker.Queue, count int) (time.Duration, error) {
+	var state jetstream.StreamState
+	err := poll(ctx, queue, func(stream jetstream.Stream) bool {
+		state = stream.CachedInfo().State
+		return state.Msgs >= uint64(count)
+	})
+	return state.LastTime.Sub(state.FirstTime), err
+}
+
+// awaitTaken waits until the queue's one consumer has acknowledged everything.
+func awaitTaken(ctx context.Context, queue *testbroker.Queue) error {
+	return poll(ctx, queue, func(stream jetstream.Stream) (taken bool) {
+		for consumer := range stream.ListConsumers(ctx).Info() {
+			taken = consumer.AckFloor.Stream == stream.CachedInfo().State.LastSeq
+		}
+		return taken
+	})
+}
+
+func poll(ctx context.Context, queue *testbroker.Queue, holds func(jetstream.Stream) bool) error {
 	client, err := connect(queue.URL.String())
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer client.Conn().Close()
-	for {
-		var stream jetstream.Stream
-		if stream, err = client.Stream(ctx, queue.Name); err != nil {
-			return 0, err
+	for ; ; time.Sleep(100 * time.Millisecond) {
+		if stream, err := client.Stream(ctx, queue.Name); err != nil || holds(stream) {
+			return err
 		}
-		if state := stream.CachedInfo().State; state.Msgs >= uint64(count) {
-			return state.LastTime.Sub(state.FirstTime), nil
-		}
-		time.Sleep(100 * time.Millisecond)
 	}
 }
 

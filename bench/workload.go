@@ -13,7 +13,13 @@ import (
 )
 
 // workload is a backlog of JSON orders, dealt out to units in turn.
-type workload struct{ messages, size, units int }
+type workload struct {
+	messages, size, units int
+	// held is how many messages come first that no destination takes, each in a unit of its own.
+	held int
+	// outage keeps the destination away until the source is empty, so that the backlog is drained from the store.
+	outage bool
+}
 
 const bodyStart = `{"id":"%010d","note":"`
 
@@ -32,7 +38,14 @@ func (w workload) fill(ctx context.Context, queue *testbroker.Queue) error {
 	if err != nil {
 		return err
 	}
-	return transfer.Fill(ctx, broker, queue.Address(), w.messages, w.nth)
+	return transfer.Fill(ctx, broker, queue.Address(), w.held+w.messages, func(n int) *message.Message {
+		if n >= w.held {
+			return w.nth(n - w.held)
+		}
+		m := w.nth(n)
+		m.Type, m.GroupID = "unwanted", "held-"+strconv.Itoa(n)
+		return m
+	})
 }
 
 // verify fails unless the queue has the whole backlog, with each unit in order.
