@@ -98,13 +98,19 @@ func onSmallDisks(t *testing.T, test func(*testing.T, crowdedDisk)) {
 
 // appendUntilFull returns the IDs that were taken.
 func appendUntilFull(t *testing.T, log router.StoredLog, most int) (ids []string) {
-	for len(ids) < most {
+	for waits := 0; len(ids) < most; {
 		id, done := fmt.Sprint(len(ids)), make(chan error, 1)
 		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
 		err := log.Append(ctx, []*router.Entry{storetest.Bulky(id, 50_000, router.Assured, "a")}, func(err error) { done <- err })
 		if cancel(); err != nil {
-			expectDiskFull(t, log)
-			break
+			if isSaidFull(log) {
+				break
+			}
+			// The journal can give back room just as the wait ends.
+			if waits++; waits == 10 {
+				t.Fatalf("appending gave %v, though the disk is not said to be full", err)
+			}
+			continue
 		}
 		must(t, <-done)
 		ids = append(ids, id)
@@ -114,10 +120,10 @@ func appendUntilFull(t *testing.T, log router.StoredLog, most int) (ids []string
 
 func expectDiskFull(t *testing.T, log router.StoredLog) {
 	t.Helper()
-	storetest.Eventually(t, "the disk is said to be full", func() bool {
-		return strings.HasPrefix(log.Usage().Full, "the disk is")
-	})
+	storetest.Eventually(t, "the disk is said to be full", func() bool { return isSaidFull(log) })
 }
+
+func isSaidFull(log router.StoredLog) bool { return strings.HasPrefix(log.Usage().Full, "the disk is") }
 
 func drain(t *testing.T, queue router.Queue, ids ...string) {
 	t.Helper()
