@@ -1,5 +1,5 @@
 # Any image with Go 1.26 or later, a shell and CA roots at Debian's path.
-ARG BUILDER=docker.io/library/golang:1.26
+ARG BUILDER=golang:1.26
 
 FROM --platform=$BUILDPLATFORM $BUILDER AS build
 WORKDIR /src

@@ -36,6 +36,7 @@ func compare(ctx context.Context) error {
 	flag.IntVar(&load.units, "units", 1000, "units that the messages are dealt out to")
 	flag.IntVar(&load.held, "held", 0, "messages to hold before the backlog; only for contenders with a store")
 	flag.BoolVar(&load.outage, "outage", false, "store the whole backlog first, and time only its drain; only for contenders with a store")
+	flag.DurationVar(&load.duplicateWindow, "duplicate-window", 0, "how long the destination remembers message IDs, if not NATS's two minutes")
 	only := flag.String("only", "", "the contenders to run, with commas between them")
 	flag.Parse()
 

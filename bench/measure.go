@@ -10,12 +10,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
 )
 
-const runTimeout = 10 * time.Minute
+const runTimeout = 20 * time.Minute
 
 type measurement struct {
 	perSecond float64
@@ -51,75 +49,59 @@ func measure(ctx context.Context, broker *testbroker.Broker, contender contender
 		return measurement{}, err
 	}
 	defer os.RemoveAll(dir)
+	var total measurement
+	if load.outage {
+		// A new process drains it, so that a small backlog comes from disk as a large one does.
+		if err := total.run(ctx, contender, dir, from, to, func(ctx context.Context) error { return awaitTaken(ctx, from) }); err != nil {
+			return total, err
+		}
+		if err := to.Declare(); err != nil {
+			return total, err
+		}
+	}
+	if load.duplicateWindow > 0 {
+		if err := setDuplicateWindow(ctx, to, load.duplicateWindow); err != nil {
+			return total, err
+		}
+	}
+	err = total.run(ctx, contender, dir, from, to, func(ctx context.Context) error {
+		took, err := awaitArrivals(ctx, to, load.messages)
+		total.perSecond = float64(load.messages) / took.Seconds()
+		return err
+	})
+	if err != nil {
+		return total, err
+	}
+	total.cpuMicros /= float64(load.messages)
+	return total, load.verify(ctx, to)
+}
+
+// run has the contender work until await returns, and adds its CPU time and memory to m.
+func (m *measurement) run(ctx context.Context, contender contender, dir string, from, to *testbroker.Queue, await func(context.Context) error) error {
 	command, err := contender.command(dir, from, to)
 	if err != nil {
-		return measurement{}, err
+		return err
 	}
 	var log bytes.Buffer
 	command.Stdout, command.Stderr = &log, &log
 	if err := command.Start(); err != nil {
-		return measurement{}, err
+		return err
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	exited := make(chan error, 1)
 	go func() {
 		exited <- command.Wait()
 		cancel()
 	}()
 
-	var took time.Duration
-	if load.outage {
-		err = errors.Join(awaitTaken(ctx, from), to.Declare())
-	}
-	if err == nil {
-		took, err = awaitArrivals(ctx, to, load.messages)
-	}
-	peak := peakMiB(command.Process.Pid)
+	err = await(ctx)
+	m.peakMiB = max(m.peakMiB, peakMiB(command.Process.Pid))
 	if err = errors.Join(err, command.Process.Signal(os.Interrupt), <-exited); err != nil {
-		return measurement{}, fmt.Errorf("%w\n%s", err, &log)
+		return fmt.Errorf("%w\n%s", err, &log)
 	}
-	cpu := command.ProcessState.UserTime() + command.ProcessState.SystemTime()
-
-	checking, cancelCheck := context.WithTimeout(context.WithoutCancel(ctx), runTimeout)
-	defer cancelCheck()
-	return measurement{
-		perSecond: float64(load.messages) / took.Seconds(),
-		cpuMicros: float64(cpu.Microseconds()) / float64(load.messages),
-		peakMiB:   peak,
-	}, load.verify(checking, to)
-}
-
-// awaitArrivals returns the time from the first arrival to the last, by the
-// broker's clock. Nobody consumes meanwhile, which would take a share of the CPU.
-func awaitArrivals(ctx context.Context, queue *testbroker.Queue, count int) (time.Duration, error) {
-	var state jetstream.StreamState
-	err := poll(ctx, queue, func(stream jetstream.Stream) bool {
-		state = stream.CachedInfo().State
-		return state.Msgs >= uint64(count)
-	})
-	return state.LastTime.Sub(state.FirstTime), err
-}
-
-// awaitTaken waits until the queue's one consumer has acknowledged everything.
-func awaitTaken(ctx context.Context, queue *testbroker.Queue) error {
-	return poll(ctx, queue, func(stream jetstream.Stream) (taken bool) {
-		for consumer := range stream.ListConsumers(ctx).Info() {
-			taken = consumer.AckFloor.Stream == stream.CachedInfo().State.LastSeq
-		}
-		return taken
-	})
-}
-
-func poll(ctx context.Context, queue *testbroker.Queue, holds func(jetstream.Stream) bool) error {
-	client, err := connect(queue.URL.String())
-	if err != nil {
-		return err
-	}
-	defer client.Conn().Close()
-	for ; ; time.Sleep(100 * time.Millisecond) {
-		if stream, err := client.Stream(ctx, queue.Name); err != nil || holds(stream) {
-			return err
-		}
-	}
+	m.cpuMicros += float64((command.ProcessState.UserTime() + command.ProcessState.SystemTime()).Microseconds())
+	return nil
 }
 
 var peakLine = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)

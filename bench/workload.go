@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
+	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge/dial"
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
@@ -19,6 +20,8 @@ type workload struct {
 	held int
 	// outage keeps the destination away until the source is empty, so that the backlog is drained from the store.
 	outage bool
+	// duplicateWindow, if set, replaces the destination stream's two minutes.
+	duplicateWindow time.Duration
 }
 
 const bodyStart = `{"id":"%010d","note":"`

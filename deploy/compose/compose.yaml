@@ -23,7 +23,7 @@ services:
 
   # The router need not wait for it: messages stay in the store until it is up.
   nats:
-    image: docker.io/library/nats:2
+    image: nats:2
     command: [--jetstream, --store_dir, /data]
     restart: unless-stopped
     volumes:

@@ -13,6 +13,6 @@ configMapGenerator:
 
 images:
   - name: wasmrouter
-    newName: registry.example/wasmrouter
+    newName: your-team/wasmrouter
   - name: app
-    newName: registry.example/app
+    newName: your-team/app

@@ -116,3 +116,22 @@ route "r" {
 		t.Errorf("%d queues were read, over %d and %d connections", len(arrived), sources, sinks)
 	}
 }
+
+func TestReplicatedTopicIsReadAtOneMemberAtATime(t *testing.T) {
+	t.Parallel()
+	nats := testbroker.NATS.Shared(t)
+	first, second, to := nats.Topic(t), nats.Topic(t), nats.Queue(t)
+	reachable, proxy := first.Proxied(t)
+	members := strings.ReplaceAll(distributed(reachable, second), "{ queue", "{ topic")
+	running := startRouter(t, brokerBlock("to", to)+members+fmt.Sprintf("route \"r\" {\n from \"all\" { subscription = \"s\" }\n to \"to\" { queue = %q }\n}", to.Name))
+	running.awaitSubscribed()
+	send(t, second, text("copy"))
+	send(t, first, text("before"))
+	expectBodies(t, to, "before")
+	running.awaitTaken(0)
+
+	proxy.Down()
+	eventually(t, "it has moved on", func() bool { return strings.Count(running.log.String(), "msg=connected route=r from=") == 2 })
+	send(t, second, text("after"))
+	expectBodies(t, to, "after")
+}
