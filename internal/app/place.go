@@ -11,9 +11,13 @@ func (a *App) place(place config.Place) router.Place {
 	return router.Place{Broker: a.Broker(place.Broker.Name), BrokerName: place.Broker.Name, Address: place.Address, Timeout: place.Broker.Timeout}
 }
 
-// source reads whichever member of a replicated topic can be reached.
-func (a *App) source(block config.Place) router.Place {
+// source reads one member of a replicated topic. Only a route that may lose
+// messages moves on to another, which has kept nothing for it.
+func (a *App) source(block config.Place, mayLose bool) router.Place {
 	place := a.place(block)
+	if !mayLose {
+		return place
+	}
 	var members []bridge.Broker
 	for _, member := range block.Members {
 		members = append(members, bridge.At(a.Broker(member.Broker.Name), member.Address))

@@ -32,7 +32,7 @@ func (a *App) route(loaded *config.Config, block *config.Route) router.Route {
 	route := router.Route{
 		Name: block.Name,
 		From: router.Origin{
-			Place: a.source(block.From.Place), Reader: reader(loaded, block), Subscription: block.From.Subscription, Shared: block.From.Shared,
+			Place: a.source(block.From.Place, block.Guarantee == config.AtMostOnce), Reader: reader(loaded, block), Subscription: block.From.Subscription, Shared: block.From.Shared,
 			Window: block.From.Window, AllowEmptyBody: block.From.AllowEmptyBody,
 		},
 		DropUnless: block.DropUnless, Filters: a.filters.of(block.Filters),

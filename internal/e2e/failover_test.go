@@ -117,21 +117,38 @@ route "r" {
 	}
 }
 
-func TestReplicatedTopicIsReadAtOneMemberAtATime(t *testing.T) {
+func TestReplicatedTopicIsReadAtOneMember(t *testing.T) {
 	t.Parallel()
-	nats := testbroker.NATS.Shared(t)
-	first, second, to := nats.Topic(t), nats.Topic(t), nats.Queue(t)
-	reachable, proxy := first.Proxied(t)
-	members := strings.ReplaceAll(distributed(reachable, second), "{ queue", "{ topic")
-	running := startRouter(t, brokerBlock("to", to)+members+fmt.Sprintf("route \"r\" {\n from \"all\" { subscription = \"s\" }\n to \"to\" { queue = %q }\n}", to.Name))
-	running.awaitSubscribed()
-	send(t, second, text("copy"))
-	send(t, first, text("before"))
-	expectBodies(t, to, "before")
-	running.awaitTaken(0)
+	for guarantee, from := range map[string]string{"at_least_once": `subscription = "replicated"`, "at_most_once": ""} {
+		t.Run(guarantee, func(t *testing.T) {
+			rabbit := testbroker.RabbitAMQP.Shared(t)
+			first, second, to := rabbit.Topic(t), rabbit.Topic(t), rabbit.Queue(t)
+			publish := func(body string) {
+				send(t, first, text(body))
+				send(t, second, text(body))
+			}
+			reachable, proxy := first.Proxied(t)
+			members := strings.ReplaceAll(distributed(reachable, second), "{ queue", "{ topic")
+			running := startRouter(t, brokerBlock("to", to)+members+
+				fmt.Sprintf("route \"r\" {\n guarantee = %q\n from \"all\" { %s }\n to \"to\" { queue = %q }\n}", guarantee, strings.Replace(from, "replicated", first.Name, 1), to.Name))
+			running.awaitSubscribed()
+			publish("before")
+			expectBodies(t, to, "before")
 
-	proxy.Down()
-	eventually(t, "it has moved on", func() bool { return strings.Count(running.log.String(), "msg=connected route=r from=") == 2 })
-	send(t, second, text("after"))
-	expectBodies(t, to, "after")
+			proxy.Down()
+			running.awaitLog("connection lost")
+			if from == "" {
+				running.awaitSubscribed()
+			}
+			publish("meanwhile")
+			must(t, proxy.Up())
+			got := take(t, to, 1)[0]
+			if string(got.Body) == "before" && from != "" { // its ack may have been cut off
+				got = take(t, to, 1)[0]
+			}
+			if string(got.Body) != "meanwhile" {
+				t.Errorf("got %s", got.Body)
+			}
+		})
+	}
 }
