@@ -79,7 +79,11 @@ func Config(loaded *config.Config) string {
 
 func (g *group) write(out *strings.Builder) {
 	route := g.first
-	fmt.Fprintf(out, "route %q from %s\n", route.Name, spell(route.From.Place))
+	from := route.From.Place
+	if route.Guarantee != config.AtMostOnce {
+		from.Members = nil // only the first member of a replicated topic is read
+	}
+	fmt.Fprintf(out, "route %q from %s\n", route.Name, spell(from))
 	if count := len(g.others); count > 0 {
 		fmt.Fprintf(out, "  and %d more with the same promises: %q%s\n", count, g.others[:min(count, mostNames)], when(count > mostNames, " ..."))
 	}
