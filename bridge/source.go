@@ -54,6 +54,9 @@ type Measurer interface {
 // UnknownDepth is the depth at a broker that does not tell.
 const UnknownDepth = -1
 
+// ErrStandby is wrapped by the error of an OpenSource that finds another reader at work.
+var ErrStandby = errors.New("another reader has the source")
+
 // ErrNoSelectors is why OpenSource fails for a spec with a Selector, on a broker that would ignore it.
 var ErrNoSelectors = errors.New("the broker would ignore the selector and deliver every message; to select in the router, use drop_unless or when")
 

@@ -80,7 +80,11 @@ const (
 
 // Keeping is a route's use of a store.
 type Keeping struct {
-	Store Store
+	// At most one of Store and Shared is set.
+	Store  Store
+	Shared SharedStore
+	// Partitions is how many parts of a shared log the replicas divide among them. Zero means one.
+	Partitions int
 	// Reliability is [Direct] if there is no store, and only then.
 	Reliability Reliability
 	// NonPersistent, unless it is zero, is the level for messages that are not persistent.

@@ -24,6 +24,11 @@ type LogSpec struct {
 	MaxSize int64
 	// DedupeWindow is how long an identity is remembered, on the clock that [StoredLog.Age] moves.
 	DedupeWindow time.Duration
+
+	// Partitions is how many a [SharedStore] should divide the log into. Zero means one.
+	// A unit's entries share a partition. So do those with no unit, unless Unordered.
+	Partitions int
+	Unordered  bool
 }
 
 // StoredLog is a log that outlives the process.
@@ -62,6 +67,9 @@ type StoreUsage struct {
 	// [BestEffort] ones left out for lack of room, since the log was opened.
 	Duplicates int64 `json:"duplicates"`
 	Discarded  int64 `json:"discarded"`
+	// Stranded counts the entries for each destination that the [LogSpec] does not name.
+	// A [SharedStore] keeps them, since a replica with another config may have appended them.
+	Stranded map[string]int `json:"stranded,omitempty"`
 }
 
 // Reliability is how a message is kept between taking and forwarding it. A
