@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
@@ -42,9 +43,13 @@ func serveNATS(configPath string) error {
 	return nil
 }
 
-var natsServer = &product{name: "NATS", command: natsCommand, ready: "Server is ready"}
+const natsReady = "Server is ready"
 
-func natsCommand(dir string, ports portBlock) (*exec.Cmd, error) {
+var natsServer = &product{name: "NATS", ready: natsReady, command: func(dir string, ports portBlock) (*exec.Cmd, error) {
+	return natsCommand(dir, ports, "")
+}}
+
+func natsCommand(dir string, ports portBlock, moreConfig string) (*exec.Cmd, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -55,11 +60,15 @@ func natsCommand(dir string, ports portBlock) (*exec.Cmd, error) {
 listen: %q
 authorization { user: %q, password: %q }
 jetstream { store_dir: %q }
-`, ports.address(0), Username, Password, dir)})
+`, ports.address(0), Username, Password, dir) + moreConfig})
 }
 
 // natsQueues makes each queue a stream whose name and only subject are the queue's.
-type natsQueues struct{ workQueue bool }
+type natsQueues struct {
+	workQueue bool
+	// cluster, if set, has a replica of each queue on every node.
+	cluster *Cluster
+}
 
 func (n natsQueues) prepare(q *Queue) {
 	if q.options.LimitSize {
@@ -83,18 +92,28 @@ func (n natsQueues) declare(ctx context.Context, q *Queue) error {
 			config.Retention = jetstream.InterestPolicy
 		}
 	}
-	return withJetStream(q, func(js jetstream.JetStream) error {
+	if n.cluster != nil {
+		config.Replicas = len(n.cluster.Nodes)
+	}
+	return withJetStream(n.urls(q), func(js jetstream.JetStream) error {
 		_, err := js.CreateStream(ctx, config)
 		return err
 	})
 }
 
-func (natsQueues) remove(ctx context.Context, q *Queue) error {
-	return withJetStream(q, func(js jetstream.JetStream) error { return js.DeleteStream(ctx, q.Name) })
+func (n natsQueues) remove(ctx context.Context, q *Queue) error {
+	return withJetStream(n.urls(q), func(js jetstream.JetStream) error { return js.DeleteStream(ctx, q.Name) })
 }
 
-func withJetStream(q *Queue, use func(jetstream.JetStream) error) error {
-	conn, err := nats.Connect(q.broker.URL().String(), nats.UserInfo(Username, Password))
+func (n natsQueues) urls(q *Queue) []string {
+	if n.cluster != nil {
+		return n.cluster.connectedURLs()
+	}
+	return []string{q.broker.URL().String()}
+}
+
+func withJetStream(urls []string, use func(jetstream.JetStream) error) error {
+	conn, err := nats.Connect(strings.Join(urls, ","), nats.UserInfo(Username, Password))
 	if err != nil {
 		return err
 	}

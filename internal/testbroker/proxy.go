@@ -13,11 +13,13 @@ type Proxy struct {
 	target  string
 	ports   portBlock
 	latency atomic.Int64
+	rate    atomic.Int64
 	running sync.WaitGroup
 
 	mu       sync.Mutex
 	listener net.Listener // nil while down
 	links    map[*proxyLink]struct{}
+	isolated bool
 }
 
 // proxyLink is a client's connection and the one to the broker that serves it.
@@ -69,6 +71,9 @@ func (p *Proxy) Address() string { return p.ports.address(0) }
 // SetLatency delays data by this much in each direction, without limiting its rate.
 func (p *Proxy) SetLatency(oneWay time.Duration) { p.latency.Store(int64(oneWay)) }
 
+// SetRate limits each connection to this many bytes a second from its client. Zero lifts the limit.
+func (p *Proxy) SetRate(bytesPerSecond int) { p.rate.Store(int64(bytesPerSecond)) }
+
 // Connections is how many are open.
 func (p *Proxy) Connections() int {
 	p.mu.Lock()
@@ -91,6 +96,24 @@ func (p *Proxy) Silence() {
 
 // EndSilent closes the silenced connections, so that the broker notices at last.
 func (p *Proxy) EndSilent() { p.closeLinks(func(link *proxyLink) bool { return link.silent.Load() }) }
+
+// Isolate is a network partition: it silences every connection, present or new, until Rejoin.
+func (p *Proxy) Isolate() {
+	p.setIsolated(true)
+	p.Silence()
+}
+
+// Rejoin ends a partition, and closes the connections that it silenced.
+func (p *Proxy) Rejoin() {
+	p.setIsolated(false)
+	p.EndSilent()
+}
+
+func (p *Proxy) setIsolated(isolated bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.isolated = isolated
+}
 
 // HoldFrom silences each present connection once its client writes text, which
 // may be empty. That write and all after it are kept for [Proxy.DeliverLate].
@@ -189,6 +212,7 @@ func (p *Proxy) serve(listener net.Listener, client net.Conn) {
 	p.mu.Lock()
 	if p.listener == listener {
 		p.links[link] = struct{}{}
+		link.silent.Store(p.isolated)
 	} else {
 		link.close()
 	}
@@ -211,10 +235,14 @@ func (p *Proxy) forward(link *proxyLink, from, to net.Conn) {
 	p.running.Go(func() {
 		defer close(chunks)
 		buffer := make([]byte, 64<<10)
+		var limit throttle
 		for {
 			n, err := from.Read(buffer)
 			if err != nil {
 				return
+			}
+			if from == link.client {
+				limit.pass(n, p.rate.Load())
 			}
 			chunks <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(time.Duration(p.latency.Load()))}
 		}
@@ -231,4 +259,20 @@ func (p *Proxy) forward(link *proxyLink, from, to net.Conn) {
 	if !link.silent.Load() {
 		link.close()
 	}
+}
+
+// throttle paces one stream of bytes.
+type throttle struct{ busyUntil time.Time }
+
+// pass waits for as long as size bytes take at a rate. An idle stream saves up
+// only enough to make good a late wake-up.
+func (t *throttle) pass(size int, bytesPerSecond int64) {
+	if bytesPerSecond == 0 {
+		return
+	}
+	if earliest := time.Now().Add(-10 * time.Millisecond); t.busyUntil.Before(earliest) {
+		t.busyUntil = earliest
+	}
+	t.busyUntil = t.busyUntil.Add(time.Duration(size) * time.Second / time.Duration(bytesPerSecond))
+	time.Sleep(time.Until(t.busyUntil))
 }

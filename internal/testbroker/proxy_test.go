@@ -89,3 +89,18 @@ func TestProxyLatency(t *testing.T) {
 		t.Errorf("a round trip took %v", took)
 	}
 }
+
+func TestProxyRate(t *testing.T) {
+	const size, rate = 200 << 10, 1 << 20
+	proxy, connect := proxiedPairs(t)
+	proxy.SetRate(rate)
+	client, server := connect()
+	start := time.Now()
+	_, _ = client.Write(make([]byte, size))
+	if _, err := io.ReadFull(server, make([]byte, size)); err != nil {
+		t.Fatal(err)
+	}
+	if took := time.Since(start); took < 180*time.Millisecond {
+		t.Errorf("%d bytes took %v at %d a second", size, took, rate)
+	}
+}

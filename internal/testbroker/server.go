@@ -69,7 +69,20 @@ while read -r line; do pid=$line; done
 [ -z "$pid" ] || { kill -9 "$pid"; sleep 1; }
 rm -rf "$0"`
 
-func startServer(product *product) (_ *Server, err error) {
+func startServer(product *product) (*Server, error) {
+	s, err := newServer(product)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Start(); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// newServer returns a server that has its ports and folder, and is yet to start.
+func newServer(product *product) (_ *Server, err error) {
 	s := &Server{product: product}
 	if s.ports, err = reservePorts(); err != nil {
 		return nil, err
@@ -89,7 +102,7 @@ func startServer(product *product) (_ *Server, err error) {
 	if err := s.janitor.Start(); err != nil {
 		return nil, err
 	}
-	return s, s.Start()
+	return s, nil
 }
 
 // Start runs a stopped or killed broker again, on the same ports and data, and
