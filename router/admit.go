@@ -2,7 +2,7 @@ package router
 
 // This file has the ways in which jobs enter and leave a dispatcher's window.
 
-func (d *dispatcher) hasRoom() bool { return d.jobs < d.route.From.Window && d.bytes < windowBytes }
+func (d *dispatcher) hasRoom() bool { return d.jobs < d.route.From.Window && d.bytes < d.maxBytes }
 
 // admit moves entries from the log to their lanes, and reports whether it moved any.
 func (d *dispatcher) admit() bool {
@@ -11,7 +11,7 @@ func (d *dispatcher) admit() bool {
 	}
 	if len(d.unread) == 0 {
 		var err error
-		d.unread, err = d.queue.Read(d.readBuffer, min(batchBytes, windowBytes-d.bytes))
+		d.unread, err = d.queue.Read(d.readBuffer, min(batchBytes, d.maxBytes-d.bytes))
 		if !d.check(err) || len(d.unread) == 0 {
 			return false
 		}
@@ -50,7 +50,7 @@ func (d *dispatcher) place(entry *Entry) {
 	if l == nil {
 		l = d.newLane(unit)
 	}
-	if entry.UnitUnknown {
+	if entry.UnitUnknown && !d.partitioned {
 		d.barrier = l
 	}
 	d.enqueue(l, entry).failure = entry.Failure

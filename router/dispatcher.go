@@ -29,6 +29,9 @@ type dispatcher struct {
 	refilterer *refilterer
 	shared     *sharedFailures
 	wake       signal
+	// partitioned says that the queue is one of several, so no barrier here could stop the route.
+	partitioned bool
+	maxBytes    int
 	// rested is raised whenever a round ends while draining.
 	rested signal
 

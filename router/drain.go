@@ -4,22 +4,22 @@ import "time"
 
 // drain waits until the dispatchers have done all that they can do without
 // waiting for a broker to mend, or until the drain timeout.
-func (p *Pipeline) drain() {
-	p.drainOnce.Do(func() {
-		deadline := time.After(p.route.DrainTimeout)
-		for _, d := range p.dispatchers {
+func (s *shift) drain() {
+	s.drainOnce.Do(func() {
+		deadline := time.After(s.route.DrainTimeout)
+		for _, d := range s.dispatchers {
 			d.beginDrain(false)
 		}
 		// A send that is cut off at the deadline would be repeated, so none begins late.
-		halfway := time.AfterFunc(p.route.DrainTimeout/2, func() {
-			for _, d := range p.dispatchers {
+		halfway := time.AfterFunc(s.route.DrainTimeout/2, func() {
+			for _, d := range s.dispatchers {
 				d.beginDrain(true)
 			}
 		})
 		defer halfway.Stop()
-		for _, d := range p.dispatchers {
-			if !d.awaitRest(deadline) {
-				p.logger.Warn("stopping with messages unconfirmed; they will be sent again", "to", d.to.Name, "waited", p.route.DrainTimeout)
+		for _, d := range s.dispatchers {
+			if !d.awaitRest(deadline, s.lost()) {
+				d.logger.Warn("stopping with messages unconfirmed; they will be sent again", "waited", s.route.DrainTimeout)
 				return
 			}
 		}
@@ -43,7 +43,7 @@ func (d *dispatcher) beginDrain(windDown bool) {
 	d.wake.raise()
 }
 
-func (d *dispatcher) awaitRest(deadline <-chan time.Time) bool {
+func (d *dispatcher) awaitRest(deadline <-chan time.Time, lost <-chan struct{}) bool {
 	for {
 		d.mu.Lock()
 		failed := d.fault != nil
@@ -53,6 +53,8 @@ func (d *dispatcher) awaitRest(deadline <-chan time.Time) bool {
 		}
 		select {
 		case <-d.rested:
+		case <-lost: // no result could be recorded
+			return true
 		case <-deadline:
 			return false
 		}

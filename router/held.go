@@ -20,7 +20,7 @@ type HeldUnit struct {
 	Route string `json:"route"`
 	// Destination is where the message could not go, unless it is AtSource.
 	Destination string `json:"destination,omitempty"`
-	// AtSource says that the message could not be read whole.
+	// AtSource says that the message could not be read whole, or given to a partition.
 	AtSource bool   `json:"at_source,omitempty"`
 	Unit     string `json:"unit"`
 	// HoldsRoute says that the message's unit is not known, so everything waits.
@@ -39,12 +39,15 @@ type HeldUnit struct {
 // Held lists up to limit held units of one destination or, if that is empty, of all.
 func (p *Pipeline) Held(destination string, limit int) ([]HeldUnit, error) {
 	var units []HeldUnit
-	if destination == "" {
-		units = p.intake.heldAtSource()
-	}
 	list := func(held HeldUnit) {
 		held.Message = nil
 		units = append(units, held)
+	}
+	if destination == "" {
+		units = p.unreadable()
+		if stopped := p.intake.standstill.Load(); stopped != nil {
+			list(stopped.held)
+		}
 	}
 	var chosen []*dispatcher
 	err := p.operate(destination, func(d *dispatcher) error {
@@ -72,13 +75,36 @@ func (p *Pipeline) Held(destination string, limit int) ([]HeldUnit, error) {
 	return units[:min(len(units), limit)], err
 }
 
+// unreadable lists the messages that stay at the source because they cannot be read whole.
+func (p *Pipeline) unreadable() []HeldUnit {
+	if p.readingShift() == nil {
+		return nil
+	}
+	return p.intake.unreadableMessages()
+}
+
+// standstillOf is the standstill, if there is one and the names are its own.
+func (p *Pipeline) standstillOf(destination, unit string) *standstill {
+	if destination != "" || unit != sourceUnit {
+		return nil
+	}
+	return p.intake.standstill.Load()
+}
+
 // HeldMessages describes a held unit, with its message, at each destination that holds it.
 func (p *Pipeline) HeldMessages(destination, unit string) ([]HeldUnit, error) {
+	if stopped := p.standstillOf(destination, unit); stopped != nil {
+		return []HeldUnit{stopped.held}, nil
+	}
 	return p.withHeld(destination, unit, func(*dispatcher, HeldUnit) error { return nil })
 }
 
 // Retry tries a held unit's message again now. One in doubt is sent again.
 func (p *Pipeline) Retry(destination, unit string) ([]HeldUnit, error) {
+	if stopped := p.standstillOf(destination, unit); stopped != nil {
+		stopped.retry.raise()
+		return []HeldUnit{stopped.held}, nil
+	}
 	units, err := p.withHeld(destination, unit, func(d *dispatcher, held HeldUnit) error {
 		if l := d.laneOfHeld(held); l.head != nil {
 			key := l.head.entry.Key
@@ -95,7 +121,10 @@ func (p *Pipeline) Retry(destination, unit string) ([]HeldUnit, error) {
 
 // RetryAll tries every held unit again now. Messages in doubt are sent again only if it is told so.
 func (p *Pipeline) RetryAll(destination string, resendDoubts bool) error {
-	if destination == "" && len(p.intake.heldAtSource()) > 0 {
+	if stopped := p.standstillOf(destination, sourceUnit); stopped != nil {
+		stopped.retry.raise()
+	}
+	if destination == "" && len(p.unreadable()) > 0 {
 		p.reattach()
 	}
 	return p.operate(destination, func(d *dispatcher) error {
@@ -109,7 +138,7 @@ func (p *Pipeline) RetryAll(destination string, resendDoubts bool) error {
 }
 
 func (p *Pipeline) reattach() {
-	if attached := p.attached.Load(); attached != nil {
+	if attached := p.attachment(); attached != nil {
 		attached.detach(errReattach)
 	}
 }
@@ -118,6 +147,12 @@ var errBeingTried = errors.New("the message is being tried just now")
 
 // Skip discards a held unit's message, so that the rest of the unit goes on. It returns what it discarded.
 func (p *Pipeline) Skip(ctx context.Context, destination, unit string) (skipped []HeldUnit, err error) {
+	if stopped := p.standstillOf(destination, unit); stopped != nil {
+		if err := stopped.trySkip(); err != nil {
+			return nil, err
+		}
+		return []HeldUnit{stopped.held}, nil
+	}
 	done := map[*dispatcher]bool{}
 	for {
 		var found []HeldUnit
@@ -152,7 +187,7 @@ func (p *Pipeline) Skip(ctx context.Context, destination, unit string) (skipped 
 
 // withHeld acts on a unit at each destination that holds it, and lists where it is held.
 func (p *Pipeline) withHeld(destination, unit string, act func(*dispatcher, HeldUnit) error) ([]HeldUnit, error) {
-	units := slices.DeleteFunc(p.intake.heldAtSource(), func(held HeldUnit) bool { return destination != "" || held.Unit != unit })
+	units := slices.DeleteFunc(p.unreadable(), func(held HeldUnit) bool { return destination != "" || held.Unit != unit })
 	err := p.operate(destination, func(d *dispatcher) error {
 		held, isHeld := d.heldBarrier()
 		if !isHeld || held.Unit != unit {
@@ -167,6 +202,9 @@ func (p *Pipeline) withHeld(destination, unit string, act func(*dispatcher, Held
 	})
 	if err == nil && len(units) == 0 {
 		err = fmt.Errorf("%w: route %q holds no unit %q", ErrNotFound, p.route.Name, unit)
+		if others := p.Roster().Others(); len(others) > 0 {
+			err = fmt.Errorf("%w on this replica; its other partitions are with %q", err, others)
+		}
 	}
 	return units, err
 }

@@ -22,3 +22,10 @@ func (h *Histogram) observe(elapsed message.Time) {
 	h.Counts[bucket]++
 	h.SumMillis += millis
 }
+
+func (h *Histogram) add(other Histogram) {
+	for i, count := range other.Counts {
+		h.Counts[i] += count
+	}
+	h.SumMillis += other.SumMillis
+}

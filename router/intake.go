@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,10 +22,13 @@ const (
 // intake turns deliveries into entries of the route's log, in source order.
 type intake struct {
 	shaper *shaper
-	log    Log
 	logger *slog.Logger
-	// fail stops the route, for an error of the log.
+	log    Log
+	// fail ends the shift, for an error of the log.
 	fail func(error)
+	// standsStill says that a message of unknown unit makes a standstill.
+	standsStill bool
+	standstill  atomic.Pointer[standstill]
 	// adapt, if set, changes what is known of each message before it is shaped.
 	adapt func(*rawMessage)
 
@@ -54,15 +58,16 @@ type intake struct {
 }
 
 func (p *Pipeline) newIntake() *intake {
-	in := &intake{shaper: p.shaper, log: p.log, logger: p.logger, fail: p.fail, shaped: make([][]*Entry, batchSize)}
+	in := &intake{shaper: p.shaper, logger: p.logger, shaped: make([][]*Entry, batchSize)}
 	_, _ = rand.Read(in.keys[:]) // never fails
 	return in
 }
 
 // begin starts on a new source, which delivers again whatever was left at the last.
-func (in *intake) begin(attached *attachment) {
+func (in *intake) begin(s *shift, attached *attachment) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	in.log, in.fail, in.standsStill = s.log, s.end, s.partitions > 1 && s.route.DeadLetter == nil
 	in.unreadable, in.blockedUnits, in.blockedAll = nil, map[string]bool{}, false
 	in.attached, in.defaultUnit = attached, ""
 	in.source = site{name: in.shaper.route.From.BrokerName, id: attached.source.Traits().BrokerID}
@@ -76,6 +81,7 @@ func (in *intake) take(ctx context.Context, deliveries []bridge.Delivery) error 
 	in.received.Add(int64(len(deliveries)))
 	in.now = message.Now()
 	in.checkClocks(deliveries)
+	defer in.standstill.Store(nil)
 	for len(deliveries) > 0 {
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -86,6 +92,15 @@ func (in *intake) take(ctx context.Context, deliveries []bridge.Delivery) error 
 			in.filterTime.Add(int64(time.Since(began)))
 		}
 		in.keysUsed += uint64(done)
+		if stop := in.firstOfUnknownUnit(done); stop < done {
+			failed := in.shaped[stop][slices.IndexFunc(in.shaped[stop], hasUnknownUnit)]
+			in.unshape(stop, done)
+			if done = stop; stop == 0 && !in.standStill(ctx, failed) {
+				continue
+			}
+			done = max(done, 1) // a skipped one has no entries, as if dropped
+		}
+		in.standstill.Store(nil)
 		if err := in.append(ctx, deliveries[:done]); err != nil {
 			return err
 		}
@@ -113,11 +128,18 @@ func (in *intake) shape(i int, delivery bridge.Delivery) (bytes int) {
 	return bytes
 }
 
+func (in *intake) unshape(from, to int) {
+	for i := from; i < to; i++ {
+		clear(in.shaped[i])
+		in.shaped[i] = in.shaped[i][:0]
+	}
+}
+
 // append logs what was shaped, and sees to the acks: before the log has it, once
 // the log has made it safe, or when the log lets go of it, as the route requires.
 func (in *intake) append(ctx context.Context, deliveries []bridge.Delivery) error {
 	route, attached := in.shaper.route, in.attached
-	keptBySource := route.Keeping.Store == nil && route.Guarantee != AtMostOnce
+	keptBySource := !route.Keeping.hasStore() && route.Guarantee != AtMostOnce
 	receipts := make([]receipt, 0, len(deliveries))
 	for i, delivery := range deliveries {
 		if in.admits(delivery, in.shaped[i]) {
@@ -131,9 +153,8 @@ func (in *intake) append(ctx context.Context, deliveries []bridge.Delivery) erro
 				in.entries = append(in.entries, entry)
 			}
 		}
-		clear(in.shaped[i])
-		in.shaped[i] = in.shaped[i][:0]
 	}
+	in.unshape(0, len(deliveries))
 	defer func() {
 		clear(in.entries)
 		in.entries = in.entries[:0]
@@ -154,10 +175,11 @@ func (in *intake) append(ctx context.Context, deliveries []bridge.Delivery) erro
 		ctx = lasting
 	}
 	attached.appending.Add(1)
+	fail := in.fail // the next shift has another
 	err := in.log.Append(ctx, in.entries, func(err error) {
 		defer attached.appending.Done()
 		if err != nil {
-			in.fail(err)
+			fail(err)
 			return
 		}
 		for i := range receipts {
@@ -167,7 +189,7 @@ func (in *intake) append(ctx context.Context, deliveries []bridge.Delivery) erro
 	if err != nil {
 		attached.appending.Done()
 		if ctx.Err() == nil {
-			in.fail(err)
+			fail(err)
 		}
 	}
 	return err

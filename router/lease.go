@@ -33,8 +33,9 @@ type Lease interface {
 	Partition() int
 	// OpenLog fences out every earlier holder, and returns the partition as they left
 	// it. It is called once. The log's queues and notes are the partition's own.
-	// Append and Age are for partition zero alone, whose Append deals the entries out
-	// to all partitions. Once the lease is lost, whatever waits in the log fails.
+	// Partition zero's Append deals the entries out to all partitions. Any other's
+	// hands them to it, which is slow and seldom needed. Age is for partition zero
+	// alone. Once the lease is lost, whatever waits in the log fails.
 	OpenLog(ctx context.Context) (StoredLog, error)
 	// ID is the same for every holder of the partition, and differs for every other
 	// partition and store. It is known once the log is open.

@@ -30,6 +30,8 @@ type link struct {
 	needsDelays bool
 	// opened is raised after state says that the link is up.
 	opened signal
+	// lease, if set, must be valid for anything to be sent.
+	lease Lease
 }
 
 // linkEvent is the result of a send, unless it is an opening, a closing or a prepared round.
@@ -141,18 +143,27 @@ func (l *link) send(ctx context.Context, s *session, sink bridge.Sink, batch []b
 		for i := range batch {
 			batch[i].Message = sealTrail(batch[i].Message)
 		}
-		return sink.Send(ctx, batch)
+		return l.transmit(ctx, sink, batch)
 	}
 	for len(batch) > 0 {
 		var ready []bridge.Envelope
 		ready, batch = l.encodeSome(s, batch)
 		if len(ready) > 0 {
-			if err := sink.Send(ctx, ready); err != nil {
+			if err := l.transmit(ctx, sink, ready); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// transmit looks at the lease last of all, so that a router which was frozen seldom
+// repeats what its successor has sent.
+func (l *link) transmit(ctx context.Context, sink bridge.Sink, batch []bridge.Envelope) error {
+	if l.lease != nil && !l.lease.IsValid() {
+		return errLeaseLost
+	}
+	return sink.Send(ctx, batch)
 }
 
 // encodeSome encodes as much of the batch as may be in memory at once, and

@@ -15,11 +15,15 @@ type pacer struct {
 	resumeAt time.Time
 }
 
-func newPacer(to *Destination) pacer {
-	p := pacer{maxInFlight: to.MaxInFlight}
-	if to.Rate > 0 {
+// newPacer gives one of so many partitions its share of the destination's limits.
+func newPacer(to *Destination, partitions int) pacer {
+	var p pacer
+	if to.MaxInFlight > 0 {
+		p.maxInFlight = max(to.MaxInFlight/partitions, 1)
+	}
+	if share := to.Rate / float64(partitions); share > 0 {
 		// A burst of 20 ms' worth spares a fast route a wake-up for each message.
-		p.limiter = rate.NewLimiter(rate.Limit(to.Rate), max(int(to.Rate/50), 1))
+		p.limiter = rate.NewLimiter(rate.Limit(share), max(int(share/50), 1))
 	}
 	return p
 }

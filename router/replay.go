@@ -59,16 +59,20 @@ func (p *Pipeline) Replay(ctx context.Context, options ReplayOptions) (ReplayRes
 	if place.Address.Kind == message.Topic {
 		return ReplayResult{}, fmt.Errorf("the dead letters of route %q go to a topic, which keeps none to replay", p.route.Name)
 	}
-	if !p.replaying.TryLock() {
+	s := p.readingShift()
+	if s == nil {
+		return ReplayResult{}, fmt.Errorf("route %q is replayed by the replica that reads its source: %s", p.route.Name, p.Roster().whoReads())
+	}
+	if !s.replaying.TryLock() {
 		return ReplayResult{}, fmt.Errorf("route %q is being replayed already", p.route.Name)
 	}
-	defer p.replaying.Unlock()
-	if p.life.Err() != nil {
+	defer s.replaying.Unlock()
+	if s.life.Err() != nil {
 		return ReplayResult{}, errStopped
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	defer context.AfterFunc(p.life, func() { stop(errStopped) })()
+	defer context.AfterFunc(s.life, func() { stop(errStopped) })()
 
 	source, err := open(ctx, *place, func(ctx context.Context) (bridge.Source, error) {
 		return place.Broker.OpenSource(ctx, bridge.SourceSpec{
@@ -82,7 +86,7 @@ func (p *Pipeline) Replay(ctx context.Context, options ReplayOptions) (ReplayRes
 	}
 	r := &replay{pipeline: p, options: options, began: time.Now(), attached: newAttachment(source), intake: p.newIntake()}
 	r.intake.adapt = r.unwrap
-	r.intake.begin(r.attached)
+	r.intake.begin(s, r.attached)
 	closeSource := r.attached.startAcking(stop)
 	err = r.run(ctx)
 	renewed := 0

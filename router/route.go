@@ -21,7 +21,11 @@ const (
 )
 
 // windowBytes bounds the message bytes that one stage of a route keeps in memory.
-const windowBytes = 64 << 20
+// Partitions share it, but each gets at least leastWindowBytes.
+const (
+	windowBytes      = 64 << 20
+	leastWindowBytes = 4 << 20
+)
 
 // Route says what to move where.
 type Route struct {
@@ -95,6 +99,8 @@ type Keeping struct {
 	DedupeWindow time.Duration
 }
 
+func (k Keeping) hasStore() bool { return k.Store != nil || k.Shared != nil }
+
 func (k Keeping) levelOf(m *message.Message) Reliability {
 	if m.NonPersistent && k.NonPersistent != Direct {
 		return k.NonPersistent
@@ -156,6 +162,7 @@ type Destination struct {
 	// Tries, if not zero, replaces the route's for a message that this destination refuses.
 	Tries int
 	// Rate, if not zero, is the most sends in a second, and MaxInFlight the most that may await their confirms.
+	// Each partition gets an equal share of both.
 	Rate        float64
 	MaxInFlight int
 	// RetryDelay, if not zero, is the pause before a message is sent again, in place of a backoff.

@@ -46,6 +46,10 @@ func (d *dispatcher) advance(l *lane) {
 		d.retire(l)
 	case head.failure != "":
 		d.giveUpOn(head)
+	case head.entry.UnitUnknown && d.partitioned:
+		// Other partitions have passed it, so it can only be a dead letter.
+		head.failure = head.entry.Failure
+		d.giveUpOn(head)
 	case head.entry.Failure != "":
 		d.refilterer.submit(l.takeUnsent())
 	case head.notBefore > message.TimeOf(d.now):

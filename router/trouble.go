@@ -74,7 +74,7 @@ func (c *connection) down(reason error) {
 		c.announce = c.warnings.warn(c.logger, "connection lost; reconnecting", "reason", reason) || c.announce
 		return
 	}
-	c.status.Reason = reason.Error()
+	c.status.Standby, c.status.Reason = false, reason.Error()
 	// Ports and durations differ from one attempt to the next.
 	kind := strings.Join(strings.FieldsFunc(c.status.Reason, unicode.IsDigit), "")
 	if len(c.explained) < mostExplanations && !slices.Contains(c.explained, kind) {
@@ -84,11 +84,21 @@ func (c *connection) down(reason error) {
 	c.announce = true
 }
 
+// standBy records that another reader has the source, which is no trouble.
+func (c *connection) standBy(reason error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.status.Standby {
+		c.logger.Info("standing by", "reason", reason)
+	}
+	c.status.Connected, c.status.Standby, c.status.Reason, c.announce = false, true, reason.Error(), true
+}
+
 // idle records why no connection is being attempted.
 func (c *connection) idle(reason string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.status.Connected, c.status.Reason = false, reason
+	c.status.Connected, c.status.Standby, c.status.Reason = false, false, reason
 }
 
 func (c *connection) snapshot() ConnectionStatus {

@@ -13,6 +13,7 @@ const (
 	wholeRouteUnit = "@route"
 	hiddenUnit     = "@unnamed"
 	loneUnitPrefix = "@message-"
+	sourceUnit     = "@source"
 )
 
 // loneUnit names a unit for a message that has none but must wait by itself.

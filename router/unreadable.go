@@ -56,7 +56,7 @@ func (in *intake) blockUnit(unit string, unknown bool) {
 	}
 }
 
-func (in *intake) heldAtSource() []HeldUnit {
+func (in *intake) unreadableMessages() []HeldUnit {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return slices.Clone(in.unreadable)

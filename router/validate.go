@@ -33,9 +33,13 @@ func (r *Route) validate() error {
 		return errors.New("it has no destination")
 	case r.DeadLetter != nil && r.DeadLetter.Broker == nil:
 		return errors.New("its dead-letter place has no broker")
-	case (r.Keeping.Store == nil) != (r.Keeping.Reliability == Direct):
+	case r.Keeping.Store != nil && r.Keeping.Shared != nil:
+		return errors.New("it has both a store of its own and a shared one")
+	case r.Keeping.Partitions > 1 && r.Keeping.Shared == nil:
+		return errors.New("partitions need a shared store")
+	case r.Keeping.hasStore() == (r.Keeping.Reliability == Direct):
 		return errors.New("it must have both a store and a level other than direct, or neither")
-	case r.Keeping.Store == nil && r.Keeping.NonPersistent != Direct:
+	case !r.Keeping.hasStore() && r.Keeping.NonPersistent != Direct:
 		return errors.New("a level for non-persistent messages needs a store")
 	case r.Guarantee == ExactlyOnce && (r.Keeping.Reliability != Assured || r.Keeping.NonPersistent > Assured):
 		return errors.New("exactly-once needs an assured store")
@@ -46,6 +50,9 @@ func (r *Route) validate() error {
 			return fmt.Errorf("destination %q needs a broker and a name of its own", to.Name)
 		}
 		named[to.Name] = true
+		if to.MaxInFlight > 0 && to.MaxInFlight < r.Keeping.Partitions {
+			return fmt.Errorf("destination %q allows %d messages in flight, which is less than one for each of the %d partitions", to.Name, to.MaxInFlight, r.Keeping.Partitions)
+		}
 		if err := to.Compress.validate(); err != nil {
 			return fmt.Errorf("destination %q: %w", to.Name, err)
 		}

@@ -14,6 +14,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Route {{ $labels.route }} cannot take messages. `router status` says why."
+      - alert: RouterNoReplicaActive
+        expr: max without (instance, pod) (router_route_active) == 0 and max without (instance, pod) (router_route_ready) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Every router of route {{ $labels.route }} stands by. `router status` says for whom."
       - alert: RouterDestinationDown
         expr: router_destination_connected == 0
         for: 5m
@@ -27,7 +33,7 @@ groups:
         annotations:
           summary: "A message of route {{ $labels.route }} has waited {{ $value | humanizeDuration }} for {{ $labels.to }}."
       - alert: RouterUnitsHeld
-        expr: router_held_units > 0 or router_source_unreadable_messages > 0
+        expr: router_held_units > 0 or router_source_unreadable_messages > 0 or router_source_standstill == 1
         for: 5m
         labels: {severity: warning}
         annotations:

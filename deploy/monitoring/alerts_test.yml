@@ -14,6 +14,21 @@ tests:
           - exp_labels: {severity: warning, route: stuck, to: cloud}
             exp_annotations: {summary: "Route stuck holds failed messages. See `router held list`."}
 
+  - name: standbys alert only when none is active
+    interval: 1m
+    input_series:
+      - {series: 'router_route_active{route="served", instance="a"}', values: 1x10}
+      - {series: 'router_route_active{route="served", instance="b"}', values: 0x10}
+      - {series: 'router_route_ready{route="served", instance="b"}', values: 1x10}
+      - {series: 'router_route_active{route="idle", instance="b"}', values: 0x10}
+      - {series: 'router_route_ready{route="idle", instance="b"}', values: 1x10}
+    alert_rule_test:
+      - alertname: RouterNoReplicaActive
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, route: idle}
+            exp_annotations: {summary: "Every router of route idle stands by. `router status` says for whom."}
+
   - name: a backlog alerts while it grows, and not while it drains
     interval: 1m
     input_series:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -42,6 +43,8 @@ type Held struct {
 	// Queries, in a listing, name each unit for show, retry and skip. They keep
 	// the bytes of a name that is not UTF-8, which JSON cannot.
 	Queries []string `json:"queries,omitempty"`
+	// Elsewhere, in a listing, names the replicas that have the routes' other partitions.
+	Elsewhere []string `json:"elsewhere,omitempty"`
 }
 
 // replayLine is one line of the answer to replay: letters, then the result.
@@ -195,7 +198,10 @@ func (a api) listHeld(r *http.Request) (Held, error) {
 	for _, pipeline := range chosen {
 		units, listErr := pipeline.Held(query.Get("to"), cmp.Or(limit, DefaultHeldLimit)-len(held.Units))
 		held.Units, err = append(held.Units, units...), cmp.Or(err, listErr)
+		held.Elsewhere = append(held.Elsewhere, pipeline.Roster().Others()...)
 	}
+	slices.Sort(held.Elsewhere)
+	held.Elsewhere = slices.Compact(held.Elsewhere)
 	for _, unit := range held.Units {
 		held.Queries = append(held.Queries, url.Values{"route": {unit.Route}, "to": {unit.Destination}, "unit": {unit.Unit}}.Encode())
 	}

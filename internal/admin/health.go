@@ -36,7 +36,10 @@ func (a api) serveReadiness(w http.ResponseWriter, r *http.Request) {
 // whyUnready is read without a token, so it leaves out what brokers have said, which can quote a message.
 func whyUnready(route router.RouteStatus) string {
 	var reasons []string
-	if !route.Source.Connected {
+	if route.Roster != nil && route.Roster.Trouble != "" {
+		reasons = append(reasons, "the store cannot be used")
+	}
+	if !route.Source.Connected && !route.Source.Standby {
 		reasons = append(reasons, "the source is not connected")
 	}
 	if route.Store != nil && route.Store.Full != "" {

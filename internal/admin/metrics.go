@@ -62,11 +62,13 @@ func collect(all series, status Status, counters []FilterCounter) {
 
 func collectRoute(s series, route router.RouteStatus) {
 	s.flag("route_ready", "1 if the route can take messages.", route.IsReady())
+	s.flag("route_active", "1 if this replica reads the source or sends a partition.", route.Role == router.Active)
 	s.flag("route_paused", "1 if the route is paused.", route.Paused != "")
 	s.flag("source_connected", "1 if the source is attached.", route.Source.Connected)
 	s.flag("source_window_full", "1 if the source can deliver no more until some messages are acknowledged.", route.WindowFull)
 	s.gauge("source_unacknowledged_messages", "Messages taken and not yet acknowledged.", float64(route.Unacknowledged))
 	s.gauge("source_unreadable_messages", "Messages that stay at the source because they cannot be read whole.", float64(route.Unreadable))
+	s.flag("source_standstill", "1 if a failed message that no partition can take keeps all others at the source.", route.Standstill)
 	s.counter("received_total", "Messages delivered by the source.", float64(route.Received))
 	s.counter("dropped_total", "Messages dropped by selectors and filters.", float64(route.Dropped))
 	s.counter("filter_seconds_total", "Time that the route has waited for its filters.", route.FilterTime.Seconds())
@@ -77,10 +79,22 @@ func collectRoute(s series, route router.RouteStatus) {
 		s.counter("store_duplicates_total", "Messages left out as duplicates.", float64(store.Duplicates))
 		s.counter("store_discarded_total", "Best-effort messages left out for lack of room.", float64(store.Discarded))
 	}
+	if roster := route.Roster; roster != nil {
+		stranded := 0
+		for _, entries := range route.Store.Stranded {
+			stranded += entries
+		}
+		s.gauge("store_stranded_messages", "Stored messages for destinations that the config lacks.", float64(stranded))
+		s.gauge("replicas", "Routers that share the route's store.", float64(len(roster.Replicas)))
+		s.gauge("partitions", "Partitions that the route's store has.", float64(len(roster.Holders)))
+		s.gauge("partitions_held", "Partitions that this replica sends.", float64(len(route.Partitions)))
+	}
 }
 
 func collectDestination(s series, to router.DestinationStatus, now time.Time) {
-	s.flag("destination_connected", "1 if the destination is connected.", to.Sink.Connected)
+	if !to.Sink.Standby {
+		s.flag("destination_connected", "1 if the destination is connected.", to.Sink.Connected)
+	}
 	s.flag("destination_paused", "1 if the destination is paused.", to.Paused)
 	s.flag("destination_waiting", "1 if the destination is connected and not taking messages.", to.WaitReason != "")
 	if to.DeadLetter != nil {

@@ -3,6 +3,8 @@ package admin
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -44,7 +46,7 @@ func TroublesOf(route router.RouteStatus) []Trouble {
 		}
 	}
 	connection := func(prefix string, status router.ConnectionStatus) {
-		add(!status.Connected, Trouble{Text: prefix + cmp.Or(status.Reason, "connecting"), DownSince: status.Since})
+		add(!status.Connected && !status.Standby, Trouble{Text: prefix + cmp.Or(status.Reason, "connecting"), DownSince: status.Since})
 	}
 	add(route.Paused != "", Trouble{Text: route.Paused})
 
@@ -52,9 +54,17 @@ func TroublesOf(route router.RouteStatus) []Trouble {
 	connection("", route.Source)
 	add(route.WindowFull, Trouble{Text: fmt.Sprintf("the source's window is full: %d messages wait to be acknowledged", route.Unacknowledged)})
 	add(route.Unreadable > 0, Trouble{Text: english.Plural(route.Unreadable, "message", "") + " cannot be read", Held: true})
+	add(route.Standstill, Trouble{Text: "a message failed before its unit was known, and the whole route waits", Held: true})
 
 	if part = Store; route.Store != nil {
 		add(route.Store.Full != "", Trouble{Text: "taking nothing: " + route.Store.Full})
+		for _, name := range slices.Sorted(maps.Keys(route.Store.Stranded)) {
+			add(true, Trouble{Text: fmt.Sprintf("%s for the destination %q, which this config lacks; put it back, or see `router store move`",
+				english.Plural(route.Store.Stranded[name], "message waits", "messages wait"), name)})
+		}
+	}
+	if route.Roster != nil {
+		add(route.Roster.Trouble != "", Trouble{Text: route.Roster.Trouble})
 	}
 	for _, to := range route.Destinations {
 		part, destination = Destination, to.Name

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -31,6 +32,9 @@ func heldListCommand() *cobra.Command {
 	return operating(command, func(call adminCall) error {
 		call.query.Set("limit", strconv.Itoa(*limit))
 		return show(call, http.MethodGet, "held", func(out io.Writer, held admin.Held) error {
+			if len(held.Elsewhere) > 0 {
+				fmt.Fprintf(out, "This lists only this replica's partitions. Ask the others too: %s\n", forTerminal(strings.Join(held.Elsewhere, ", ")))
+			}
 			if len(held.Units) == 0 {
 				_, err := fmt.Fprintln(out, "Nothing is held.")
 				return err

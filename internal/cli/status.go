@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/wasmrouter/wasmrouter/internal/admin"
@@ -60,8 +62,11 @@ func printStatus(out io.Writer, status admin.Status) error {
 				}
 			}
 		}
-		line("route %s", forTerminal(route.Name))
+		line("route %s", forTerminal(strings.TrimSuffix(route.Name+": "+string(route.Role), ": ")))
 		troubles(admin.WholeRoute, "")
+		for _, replica := range replicaLines(route.Roster) {
+			line("  %s", forTerminal(replica))
+		}
 		waiting := ""
 		if depth, known := status.SourceDepths[route.Name]; known {
 			waiting = fmt.Sprintf(", %d waiting at the source", depth)
@@ -87,9 +92,37 @@ func printStatus(out io.Writer, status admin.Status) error {
 	return err
 }
 
+// replicaLines say who sends each partition.
+func replicaLines(roster *router.Roster) (lines []string) {
+	if roster == nil {
+		return nil
+	}
+	partitions := map[string][]string{}
+	for partition, holder := range roster.Holders {
+		partitions[holder] = append(partitions[holder], strconv.Itoa(partition))
+	}
+	for _, name := range roster.Replicas {
+		work := "standby"
+		if held := partitions[name]; held != nil {
+			work = english.PluralWord(len(held), "partition", "") + " " + strings.Join(held, ", ")
+		}
+		if name == roster.Self {
+			name += " (this one)"
+		}
+		lines = append(lines, "replica "+name+": "+work)
+	}
+	if free := partitions[""]; free != nil {
+		lines = append(lines, "no replica yet: "+english.PluralWord(len(free), "partition", "")+" "+strings.Join(free, ", "))
+	}
+	return lines
+}
+
 func connectionText(connection router.ConnectionStatus) string {
-	if connection.Connected {
+	switch {
+	case connection.Connected:
 		return "connected"
+	case connection.Standby:
+		return "standing by (" + forTerminal(connection.Reason) + ")"
 	}
 	return "not connected for " + age(connection.Since)
 }

@@ -34,6 +34,8 @@ type progress struct {
 	measured bool
 	// mayMove says that some route has work that needs no operator, or cannot tell.
 	mayMove bool
+	// standstills names the routes that have one, which a route that has ended no longer shows.
+	standstills []string
 }
 
 func measure(ctx context.Context, pipelines []*router.Pipeline) progress {
@@ -41,7 +43,12 @@ func measure(ctx context.Context, pipelines []*router.Pipeline) progress {
 	for _, pipeline := range pipelines {
 		depth, err := pipeline.SourceDepth(ctx)
 		route := pipeline.Status()
-		held, waiting, busy := int64(route.Unreadable), int64(0), false
+		held, waiting := int64(route.Unreadable), int64(0)
+		if route.Standstill {
+			held, now.standstills = held+1, append(now.standstills, route.Name)
+		}
+		// What is in another replica's partitions cannot be seen from here.
+		busy := route.Roster != nil && len(route.Partitions) < len(route.Roster.Holders)
 		for _, to := range route.Destinations {
 			held, waiting = held+int64(to.HeldUnits), max(waiting, int64(to.Pending))
 			now.moves += to.Sent + to.DeadLettered + int64(to.Pending)
@@ -85,12 +92,15 @@ func runUntilEmpty(command *cobra.Command, running *app.App, logger *slog.Logger
 	if err := <-ended; err != nil {
 		return err
 	}
-	return verdict(command.OutOrStdout(), running.Status(), atEnd, last.left)
+	return verdict(command.OutOrStdout(), running.Status(), atEnd, last)
 }
 
 // verdict goes by the routes as they ended, since a message may have come during the drain.
-func verdict(out io.Writer, routes []router.RouteStatus, atEnd bool, left int64) error {
+func verdict(out io.Writer, routes []router.RouteStatus, atEnd bool, last progress) error {
 	var remains []string
+	for _, route := range last.standstills {
+		remains = append(remains, fmt.Sprintf("route %s: a failed message keeps the rest at the source", forTerminal(route)))
+	}
 	for _, route := range routes {
 		if route.Unreadable > 0 {
 			remains = append(remains, fmt.Sprintf("route %s: %s cannot be read", forTerminal(route.Name), plural(route.Unreadable, "message")))
@@ -106,7 +116,7 @@ func verdict(out io.Writer, routes []router.RouteStatus, atEnd bool, left int64)
 	}
 	switch {
 	case len(remains) > 0:
-		return fmt.Errorf("not everything has moved: at least %d remain, and the log says why\n  %s", max(left, 1), strings.Join(remains, "\n  "))
+		return fmt.Errorf("not everything has moved: at least %d remain, and the log says why\n  %s", max(last.left, 1), strings.Join(remains, "\n  "))
 	case !atEnd:
 		return errors.New("stopped before the sources were empty")
 	}

@@ -7,7 +7,7 @@ const dialog = byId("unit");
 byId("unit-close").addEventListener("click", () => dialog.close());
 
 export async function showHeld(status) {
-  const all = status.routes.reduce((n, route) => (route.destinations ?? []).reduce((n, to) => n + to.held_units, n + route.unreadable), 0);
+  const all = status.routes.reduce((n, route) => (route.destinations ?? []).reduce((n, to) => n + to.held_units, n + route.unreadable + Number(route.standstill ?? 0)), 0);
   const { units, queries } = all ? await call("GET", "held") : { units: [] };
   byId("held").hidden = units.length === 0;
   setText(byId("held-count"), units.length < all ? `the first ${units.length} of ${count(all)}` : `${units.length}`);
@@ -25,7 +25,7 @@ function unitRow(unit) {
     return node;
   };
   // A message that could not be read has nothing to show, and is never acknowledged.
-  const buttons = unit.at_source ? [button("Retry", retry)] : [button("Message", open), button("Retry", retry), button("Skip", skip)];
+  const buttons = unit.at_source && unit.unit !== "@source" ? [button("Retry", retry)] : [button("Message", open), button("Retry", retry), button("Skip", skip)];
   const update = (latest) => {
     const waiting = latest.holds_route ? "the whole route waits" : !latest.at_source && `${plural(latest.messages, "message")} waiting`;
     setText(facts, [`${clip(unit.route)} → ${clip(unit.destination ?? "at the source")}`, waiting, `for ${age(latest.since, latest.now)}`,

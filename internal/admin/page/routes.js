@@ -39,6 +39,8 @@ function applySearch() {
   setText(byId("route-count"), wanted ? `${shown} of ${rows.size}` : `${rows.size}`);
 }
 
+const connectionText = ({ connected, standby }) => !connected && (standby ? "standing by" : "not connected");
+
 function box() {
   const title = element("b", ""), detail = element("small", ""), node = element("div", "box", title, detail);
   const update = (name, isStuck, ...facts) => {
@@ -68,10 +70,11 @@ function routeRow() {
     const tos = route.destinations ?? [], store = route.store;
     setText(name, clip(route.name));
     source.update("source", isStuck("source"),
-      !route.source.connected && "not connected", route.depth !== undefined && `${count(route.depth)} waiting`, `${count(route.received)} received`);
+      connectionText(route.source), route.depth !== undefined && `${count(route.depth)} waiting`, `${count(route.received)} received`);
     intake.update(route.received, route.now);
     middle.update(store ? "store" : "direct", isStuck("store") || isStuck("route"), route.paused && "paused",
       store ? `${bytes(store.bytes)} of ${bytes(store.max_bytes)}` : `${count(route.unacknowledged)} in flight`,
+      route.roster?.holders && `${route.partitions?.length ?? 0} of ${plural(route.roster.holders.length, "partition")} here`,
       route.dropped && `${count(route.dropped)} dropped`);
     showList(destinations, tos.map((to) => ({ to, route })), ({ to }) => to.name, destinationRow);
     sent.count(tos.reduce((all, to) => all + to.sent, 0), now);
@@ -85,7 +88,7 @@ function destinationRow() {
   const update = ({ to, route }) => {
     link.update(to.sent, route.now);
     place.update(to.name, route.troubles.some((trouble) => trouble.destination === to.name),
-      !to.sink.connected && "not connected", to.paused && "paused", to.held_units && `${plural(to.held_units, "unit")} held`,
+      connectionText(to.sink), to.paused && "paused", to.held_units && `${plural(to.held_units, "unit")} held`,
       to.pending && `${count(to.pending)} pending`, to.oldest_at && `oldest ${age(to.oldest_at, route.now)}`,
       `${count(to.sent)} sent`, to.dead_lettered && `${count(to.dead_lettered)} dead-lettered`, to.expired && `${count(to.expired)} expired`);
   };

@@ -1,0 +1,141 @@
+package router
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+)
+
+var errLeaseLost = errors.New("the lease has run out, as when the router is frozen or cut off from the store's broker")
+
+// replicate works a shift for each lease that falls to this router, until the route stops.
+func (p *Pipeline) replicate() {
+	replica := p.route.Keeping.Shared.Join(p.logSpec())
+	defer replica.Leave()
+	p.mu.Lock()
+	p.replica = replica
+	p.mu.Unlock()
+
+	var shifts sync.WaitGroup
+	defer shifts.Wait()
+	lastEnded := map[int]chan struct{}{}
+	for {
+		lease, err := replica.Await(p.life)
+		if err != nil {
+			return
+		}
+		// A lease that was lost may come back before its last shift is over.
+		predecessor, ended := lastEnded[lease.Partition()], make(chan struct{})
+		lastEnded[lease.Partition()] = ended
+		shifts.Go(func() {
+			defer close(ended)
+			defer lease.Release()
+			if predecessor != nil {
+				<-predecessor
+			}
+			// While the count is being changed, the larger one keeps every limit.
+			partitions := max(p.route.Keeping.Partitions, len(replica.Roster().Holders), 1)
+			p.reportShift(lease.Partition(), p.workLease(lease, partitions))
+		})
+	}
+}
+
+func (p *Pipeline) workLease(lease Lease, partitions int) error {
+	log, err := lease.OpenLog(p.life)
+	if err != nil {
+		if p.life.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	s := p.newShift(shiftSpec{stored: log, storeID: lease.ID(), lease: lease, partition: lease.Partition(), partitions: partitions})
+	p.addShift(s)
+	defer p.removeShift(s)
+	p.logger.Info("took up a partition", "partition", s.partition, "reads_source", s.readsSource())
+
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	watcher.Go(func() {
+		select {
+		case <-lease.Recalled():
+			s.end(errStopped)
+		case <-lease.Lost():
+			s.end(errLeaseLost)
+		case <-s.life.Done():
+		}
+	})
+	return s.run()
+}
+
+func (p *Pipeline) reportShift(partition int, err error) {
+	if err == nil {
+		if p.life.Err() == nil {
+			p.logger.Info("handed over a partition", "partition", partition)
+		}
+		return
+	}
+	p.mu.Lock()
+	last := p.shiftErrors[partition]
+	p.shiftErrors[partition] = err
+	p.mu.Unlock()
+	if last == nil || last.Error() != err.Error() {
+		p.logger.Warn("gave up a partition; its messages wait in the store for the next holder", "partition", partition, "reason", err)
+	}
+}
+
+// removeShift keeps its counts. A route that has stopped keeps its last shifts, to say what they left.
+func (p *Pipeline) removeShift(ended *shift) {
+	if p.life.Err() != nil {
+		return
+	}
+	var counts []DestinationStatus
+	for _, d := range ended.dispatchers {
+		counts = append(counts, d.status())
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i := range counts {
+		p.pastCounts[i].addCounts(counts[i])
+	}
+	p.shifts = slices.DeleteFunc(slices.Clone(p.shifts), func(s *shift) bool { return s == ended })
+}
+
+// Roster says who holds the partitions. It is nil without a shared store.
+func (p *Pipeline) Roster() *Roster {
+	if p.route.Keeping.Shared == nil {
+		return nil
+	}
+	p.mu.Lock()
+	replica, failures := p.replica, maps.Clone(p.shiftErrors)
+	p.mu.Unlock()
+	if replica == nil {
+		return &Roster{Trouble: "connecting"}
+	}
+	roster := replica.Roster()
+	for partition, holder := range roster.Holders {
+		if err := failures[partition]; err != nil && roster.Trouble == "" && (holder == "" || holder == roster.Self) {
+			roster.Trouble = fmt.Sprintf("partition %d: %v", partition, err)
+		}
+	}
+	return &roster
+}
+
+// Others lists the other replicas that hold partitions.
+func (r *Roster) Others() []string {
+	if r == nil {
+		return nil
+	}
+	others := slices.DeleteFunc(slices.Clone(r.Holders), func(holder string) bool { return holder == "" || holder == r.Self })
+	slices.Sort(others)
+	return slices.Compact(others)
+}
+
+// whoReads explains why a replica that does not hold partition zero has no source.
+func (r *Roster) whoReads() string {
+	if len(r.Holders) == 0 || r.Holders[0] == "" || r.Holders[0] == r.Self {
+		return "no replica reads the source just now"
+	}
+	return fmt.Sprintf("replica %q reads the source", r.Holders[0])
+}
