@@ -44,9 +44,19 @@ type Config struct {
 // Store is the store block.
 type Store struct {
 	Range   hcl.Range
-	Dir     string
 	MaxSize int64
+
+	// Dir and MinFree are for a local store.
+	Dir     string
 	MinFree int64
+
+	// Broker is set for a store that replicas share, and so are Name and Digest.
+	Broker   *Broker
+	Name     string
+	Replicas int
+	Lease    time.Duration
+	// Digest changes whenever anything does that the connection to the store depends on.
+	Digest Digest
 }
 
 // Admin is the admin block.
@@ -171,6 +181,8 @@ type Route struct {
 	NonPersistent Reliability
 	MaxSize       int64
 	DedupeWindow  time.Duration
+	// Partitions is at least one if the route uses a store on a broker, and else zero.
+	Partitions int
 
 	// Digest changes whenever anything does that the route depends on.
 	Digest Digest

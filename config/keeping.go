@@ -13,16 +13,6 @@ const (
 
 var storedLevels = []Reliability{Assured, Reliable, Express, BestEffort}
 
-func (d *decoder) store(b *block) *Store {
-	defer b.close()
-	store := &Store{Range: b.header, MaxSize: b.largeSize("max_size", smallestQuota, largestQuota), MinFree: b.largeSize("min_free", 1, largestQuota)}
-	b.oneOf("dir")
-	if dir := b.name("dir"); dir != "" {
-		store.Dir = d.path(dir)
-	}
-	return store
-}
-
 // keeping reads how a route keeps its messages, and what it guarantees.
 func (d *decoder) keeping(b *block, route *Route) {
 	const addStore = `Add a store to the config: store { dir = "data" }.`

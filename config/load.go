@@ -164,12 +164,16 @@ func (d *decoder) top(b *block) {
 	if inner := b.single("tracing", ""); inner != nil {
 		config.Tracing = tracing(inner)
 	}
-	if inner := b.single("store", ""); inner != nil {
-		config.Store = d.store(inner)
+	store := b.single("store", "")
+	if store != nil {
+		config.Store = d.store(store)
 	}
 
 	for _, inner := range d.uniquelyNamed(b.labelled("broker", "name")) {
 		config.Brokers = append(config.Brokers, d.broker(inner))
+	}
+	if store != nil {
+		d.storeBroker(store)
 	}
 	for _, inner := range d.uniquelyNamed(b.labelled("destination", "name")) {
 		d.destination(inner)

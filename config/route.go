@@ -47,6 +47,7 @@ func (d *decoder) route(b *block) *Route {
 			b.problem(inner.header, "Dead letters would go back to the source", "They would fail again for ever. Give them a queue of their own.")
 		}
 	}
+	d.sharing(b, route)
 	b.note(d.config.Site, fmt.Append(nil, route.MaxMessageSize, route.MaxSize, route.Reliability, d.config.DrainTimeout))
 	route.Digest = b.digest()
 	return route

@@ -68,10 +68,7 @@ func (l *link) open(ctx context.Context) (err error) {
 	defer context.AfterFunc(ctx, func() { l.cut(ctx.Err()) })()
 
 	if l.core, err = nats.Connect(l.endpoint.URL.Scheme+"://"+l.endpoint.URL.Host, l.configure); err != nil {
-		if errors.Is(err, nats.ErrAuthorization) {
-			err = fmt.Errorf("%w: check the username and password, or the credentials", err)
-		}
-		l.cut(err)
+		l.cut(explainLogin(err))
 		return context.Cause(l.life)
 	}
 	if l.js, err = jetstream.New(l.core, jetstream.WithDefaultTimeout(l.endpoint.SilenceLimit())); err != nil {
@@ -82,7 +79,6 @@ func (l *link) open(ctx context.Context) (err error) {
 
 func (l *link) configure(options *nats.Options) error {
 	limit := l.endpoint.SilenceLimit()
-	options.Name = "wasmrouter"
 	options.CustomDialer, options.SkipHostLookup = watchedSocket{l.socket, l}, true
 	options.AllowReconnect, options.IgnoreDiscoveredServers = false, true
 	options.Timeout, options.FlusherTimeout = limit, limit
@@ -90,26 +86,11 @@ func (l *link) configure(options *nats.Options) error {
 	options.PingInterval, options.MaxPingsOut = limit/4, math.MaxInt
 	options.WriteBufferSize = writeBufferSize
 	options.SkipSubjectValidation = true // checkAddress has done it, once
-	if l.endpoint.URL.Scheme == "tls" {
-		config, err := l.endpoint.TLSConfig()
-		if err != nil {
-			return err
-		}
-		options.Secure, options.TLSConfig = true, config
-	}
-	if l.endpoint.Username == "" {
-		options.Token = string(l.endpoint.Password)
-	} else {
-		options.User, options.Password = l.endpoint.Username, string(l.endpoint.Password)
-	}
 	options.ClosedCB = func(core *nats.Conn) {
 		l.cut(fmt.Errorf("lost the connection to NATS: %w", cmp.Or(core.LastError(), io.EOF)))
 	}
 	options.AsyncErrorCB = l.onError
-	if l.endpoint.Credentials != "" {
-		return nats.UserCredentials(l.endpoint.Credentials)(options)
-	}
-	return nil
+	return logIn(l.endpoint, options)
 }
 
 // onError breaks those that an error concerns, and the whole link if there is no telling.
