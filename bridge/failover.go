@@ -108,7 +108,7 @@ func openFirst[Attachment any](ctx context.Context, f *failover, open func(conte
 
 // isAnswer reports whether the broker would say the same by any of its URLs.
 func isAnswer(err error) bool {
-	answers := []error{ErrMissing, ErrBadAddress, ErrCannotSettle, ErrNoSelectors, ErrCannotRedeliver, ErrNoTransactions}
+	answers := []error{ErrMissing, ErrBadAddress, ErrCannotSettle, ErrNoSelectors, ErrCannotRedeliver, ErrNoTransactions, ErrStandby}
 	return slices.ContainsFunc(answers, func(answer error) bool { return errors.Is(err, answer) })
 }
 

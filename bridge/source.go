@@ -117,6 +117,9 @@ type SourceSpec struct {
 	// LostAt is when this reader's previous Source broke, or zero. It serves a
 	// bridge that has no lock to take and must outwait the broker instead.
 	LostAt time.Time
+	// StandingBy says that the last attempt ended in [ErrStandby], and that another
+	// will soon follow. The bridge then does not wait for a lock to come free.
+	StandingBy bool
 }
 
 // Reader is who reads, for brokers that keep a place or a lock for each reader.

@@ -63,14 +63,21 @@ func locate(ctx context.Context, c *connection, given message.Address, create bo
 	return address, err
 }
 
-var errLocked = errors.New("another connection reads it for this route or subscription: waiting for that router to stop, or for RabbitMQ to notice that it is gone")
+var errLocked = fmt.Errorf("%w: another connection reads it for this route or subscription: "+
+	"waiting for that router to stop, or for RabbitMQ to notice that it is gone", bridge.ErrStandby)
 
 // lock declares an exclusive queue, and waits a little if another source has it.
 func (c *lease) lock(ctx context.Context, name string) (err error) {
-	if !poll(ctx, func() bool { err = c.declareExclusive(ctx, name); return !isLocked(err) }) {
-		return errLocked
-	}
+	poll(ctx, func() bool { err = c.tryLock(ctx, name); return !isLocked(err) })
 	return err
+}
+
+// tryLock is lock without the wait.
+func (c *lease) tryLock(ctx context.Context, name string) error {
+	if err := c.declareExclusive(ctx, name); !isLocked(err) {
+		return err
+	}
+	return errLocked
 }
 
 // takeOverRabbit returns the queue's state once no predecessor holds messages.
@@ -78,7 +85,11 @@ func (b *broker) takeOverRabbit(ctx context.Context, c *lease, queue string, spe
 	if spec.Peek || spec.Shared {
 		return management.Inspect(ctx, c.Conn, queue)
 	}
-	lockErr := c.lock(ctx, lockPrefix+bridge.KeyOf(queue, cmp.Or(spec.Subscription, spec.Reader.Name, spec.Reader.Route)).String())
+	lock := c.lock
+	if spec.StandingBy {
+		lock = c.tryLock
+	}
+	lockErr := lock(ctx, lockPrefix+bridge.KeyOf(queue, cmp.Or(spec.Subscription, spec.Reader.Name, spec.Reader.Route)).String())
 	if lockErr != nil && !isRefusal(lockErr) {
 		return state, lockErr
 	}
@@ -89,7 +100,7 @@ func (b *broker) takeOverRabbit(ctx context.Context, c *lease, queue string, spe
 	})
 	c.guarded, c.otherConsumers = queue, state.Consumers
 	if !alone && spec.Subscription != "" {
-		return state, fmt.Errorf("subscription %q is in use: waiting for its other readers to leave", spec.Subscription)
+		return state, fmt.Errorf("%w: subscription %q is in use: waiting for its other readers to leave", bridge.ErrStandby, spec.Subscription)
 	}
 	if alone || lockErr == nil {
 		return state, err

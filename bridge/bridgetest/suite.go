@@ -87,6 +87,7 @@ var waitingCases = []namedCase{
 	{"WrongPassword", wrongPassword},
 	{"SharedSubscription", sharedSubscription},
 	{"SubscriptionInUse", subscriptionInUse},
+	{"SecondReaderStandsBy", secondReaderStandsBy},
 	{"DeliveryTime", deliveryTime},
 }
 

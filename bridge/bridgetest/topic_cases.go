@@ -132,10 +132,7 @@ func subscriptionInUse(t *trial) {
 	declared := t.broker.Topic(t)
 	topic, durable := t.reach(declared), subscribed(declared.Name+"-sub")
 	first := t.read(topic, durable)
-	if second, err := t.tryRead(t.reach(declared, impatient), durable); err == nil {
-		// A broker may let it stand by instead.
-		defer closeSource(second) //nolint:errcheck // It has nothing to acknowledge.
-	}
+	t.expectStandby(t.reach(declared), durable)
 	t.fill(topic, 0, 20)
 	first.consume(0, 20)
 }

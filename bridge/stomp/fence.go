@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/go-stomp/stomp/v3/frame"
@@ -35,13 +36,13 @@ func (b *broker) attachFenced(ctx context.Context, spec bridge.SourceSpec) (*con
 	// RabbitMQ frees a lock a moment after it has said goodbye to the holder.
 	for pause := 25 * time.Millisecond; ; pause *= 4 {
 		c, destination, err := b.tryFence(ctx, spec)
-		if pause > time.Second || !brokerSaid(err, "resource_locked") {
-			return c, destination, explainLock(spec, err)
+		if pause > time.Second || spec.StandingBy || !brokerSaid(err, "resource_locked") {
+			return c, destination, b.explainLock(ctx, spec, err)
 		}
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
-			return nil, "", explainLock(spec, err)
+			return nil, "", b.explainLock(ctx, spec, err)
 		}
 	}
 }
@@ -79,19 +80,32 @@ func lockOnRabbitMQ(ctx context.Context, c *conn, name string) error {
 	return c.call(ctx, frame.New(frame.SUBSCRIBE, append([]string{frame.Id, "lock", frame.Destination, "/queue/" + name}, exclusiveQueue...)...))
 }
 
-func explainLock(spec bridge.SourceSpec, err error) error {
+func (b *broker) explainLock(ctx context.Context, spec bridge.SourceSpec, err error) error {
+	// ActiveMQ at times closes before its ERROR is out, and does the same to a wrong login.
+	locked := brokerSaid(err, "already connected", "resource_locked") || errors.Is(err, errClosedByBroker) && b.isActiveMQThatAdmits(ctx)
+	if !locked {
+		return err
+	}
 	what := spec.Address.String() + " for this route"
 	if spec.Subscription != "" {
 		what = fmt.Sprintf("subscription %q, which is in use", spec.Subscription)
 	}
-	if errors.Is(err, errClosedByBroker) {
-		// ActiveMQ at times closes before its ERROR is out.
-		return fmt.Errorf("%w; it may have refused the login, or another connection reads %s", err, what)
+	if holder := holderPattern.FindStringSubmatch(err.Error()); holder != nil {
+		what += ", from " + holder[1]
 	}
-	if !brokerSaid(err, "already connected", "resource_locked") {
-		return err
+	return fmt.Errorf("%w: another connection reads %s: a second router, or a lost connection that the broker has yet to notice", bridge.ErrStandby, what)
+}
+
+// holderPattern finds the address of the connection that has a client ID, in ActiveMQ's refusal of another.
+var holderPattern = regexp.MustCompile(`already connected from \w+://([^\s"]+)`)
+
+func (b *broker) isActiveMQThatAdmits(ctx context.Context) bool {
+	c, err := connect(ctx, b.endpoint, connectOptions{})
+	if err != nil {
+		return false
 	}
-	return fmt.Errorf("another connection reads %s: a second router, or a lost connection that the broker has yet to notice: %w", what, err)
+	c.leave(ctx)
+	return c.dialect == activeMQ
 }
 
 // outwait waits out the broker's patience with a connection that was lost at lostAt.

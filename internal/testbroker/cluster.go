@@ -16,7 +16,8 @@ import (
 const clusterSize = 3
 
 // Cluster is three NATS servers that replicate JetStream. An election after the
-// loss of a leader takes them 4 to 9 s, which no setting shortens.
+// loss of a leader takes them 4 to 9 s, which no setting shortens. They drop a
+// silent route or client after about 5 s.
 type Cluster struct {
 	// Nodes can be killed and started like any broker. A queue that is made on one
 	// is a work queue with a replica on each, and has that node's URL.
@@ -106,6 +107,8 @@ func (c *Cluster) configOf(node *Node) string {
 	}
 	return fmt.Sprintf(`
 server_name: %q
+ping_interval: "2s"
+ping_max: 2
 cluster {
   name: "test", listen: %q, advertise: %q, no_advertise: true
   routes: [%s], pool_size: 1, ping_interval: "1s", ping_max: 3

@@ -75,6 +75,9 @@ func (k Kind) Launch() (*Broker, error) {
 // URL is where the broker serves its kind's protocol. It has no login in it.
 func (b *Broker) URL() *url.URL { return &url.URL{Scheme: b.Scheme, Host: b.ports.address(b.port)} }
 
+// PID identifies the process of a broker that is running.
+func (b *Broker) PID() int { return b.process.Pid }
+
 // QueueOptions are limits on a queue. The zero value sets none.
 type QueueOptions struct {
 	// Capacity makes the queue take no more until it is read, once it holds this

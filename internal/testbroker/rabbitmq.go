@@ -3,11 +3,13 @@ package testbroker
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/Azure/go-amqp"
@@ -116,6 +118,30 @@ func rabbitCommand(dir string, ports portBlock, listeners string) (*exec.Cmd, er
 		"definitions.json": fmt.Sprintf(rabbitDefinitions, Username, RestrictedUsername, Password),
 		"rabbitmq.conf":    fmt.Sprintf(listeners+rabbitConfig, ports.address(rabbitAMQPPort), ports.address(rabbitSTOMPPort), dir),
 	})
+}
+
+// StartShovel has b, a RabbitMQ, run a dynamic shovel until stop is called. The
+// definition is JSON, as rabbitmqctl set_parameter takes it.
+func (b *Broker) StartShovel(definition string) (stop func() error, err error) {
+	const parameter = `<<"/">>, <<"shovel">>, <<"test">>`
+	stop = func() error { return b.evaluate(`rabbit_runtime_parameters:clear(` + parameter + `, <<"test">>).`) }
+	return stop, b.evaluate(fmt.Sprintf(`rabbit_runtime_parameters:parse_set(%s, <<%q>>, none).`, parameter, definition))
+}
+
+// evaluate runs Erlang in the broker, and fails unless it returns ok. Unlike
+// rabbitmqctl, erl_call starts no virtual machine and listens on no port.
+func (s *Server) evaluate(expression string) error {
+	cookie, err := os.ReadFile(filepath.Join(s.dir, ".erlang.cookie"))
+	if err != nil {
+		return err
+	}
+	command := exec.Command(installed("rabbitmq/lib/erlang/bin/erl_call"),
+		"-address", s.ports.address(rabbitErlangPort), "-c", string(cookie), "-R", "-e")
+	command.Stdin = strings.NewReader(expression + "\n")
+	if output, err := command.CombinedOutput(); string(bytes.TrimSpace(output)) != "{ok, ok}" {
+		return errors.Join(fmt.Errorf("RabbitMQ answered %s", output), err)
+	}
+	return nil
 }
 
 // rabbitQueues declares durable queues of one type.
