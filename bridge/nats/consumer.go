@@ -31,6 +31,7 @@ type consumer struct {
 	// sharedByReaders is for a shared subscription, whose sources all have one holder.
 	sharedByReaders bool
 	config          jetstream.ConsumerConfig
+	term            term
 }
 
 func (c *consumer) String() string {
@@ -70,7 +71,7 @@ func claimConsumer(ctx context.Context, q *queue, spec bridge.SourceSpec) (*cons
 		}
 	}
 	c.adapt(spec)
-	if _, err := save(ctx, c.config); err != nil {
+	if _, err := ask(ctx, q.link, func(ctx context.Context) (jetstream.Consumer, error) { return save(ctx, c.config) }); err != nil {
 		return nil, fmt.Errorf("cannot set up %s: %w", c, err)
 	}
 	// A server that has restarted answers the first update with the config from before it.
@@ -78,7 +79,7 @@ func claimConsumer(ctx context.Context, q *queue, spec bridge.SourceSpec) (*cons
 	if err != nil {
 		return nil, err
 	}
-	if c.config = saved.Config; c.config.Metadata == nil {
+	if c.config, c.term = saved.Config, termOf(saved.Cluster); c.config.Metadata == nil {
 		return nil, fmt.Errorf("%s keeps no metadata: the router needs NATS server 2.10 or later", c)
 	}
 	return c, nil
@@ -131,10 +132,8 @@ func (c *consumer) outwaitPulls(ctx context.Context, state *jetstream.ConsumerIn
 		if time.Now().After(deadline) {
 			return fmt.Errorf("another client is pulling from %s, and two readers would break the order", c)
 		}
-		select {
-		case <-time.After(pollInterval):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := pause(ctx, pollInterval); err != nil {
+			return err
 		}
 		if state, err = c.consumerInfo(ctx, c.name); err != nil {
 			return err
@@ -143,19 +142,34 @@ func (c *consumer) outwaitPulls(ctx context.Context, state *jetstream.ConsumerIn
 	return nil
 }
 
-// state fails unless the consumer is still there, and still ours.
-func (c *consumer) state(ctx context.Context) (*jetstream.ConsumerInfo, error) {
-	state, err := c.consumerInfo(ctx, c.name)
-	if err == nil && state.Config.Metadata[holderKey] != c.holder {
-		return nil, fmt.Errorf("%s was recreated, or taken over by another router", c)
-	}
-	return state, err
+// update changes the consumer's config at the server only.
+func (c *consumer) update(ctx context.Context, config jetstream.ConsumerConfig) error {
+	_, err := ask(ctx, c.link, func(ctx context.Context) (jetstream.Consumer, error) { return c.stream.UpdateConsumer(ctx, config) })
+	return err
 }
 
+// state fails unless the consumer is still there, still ours, and has not changed
+// its leader, who takes with it the pulls and acks that it had in hand.
+func (c *consumer) state(ctx context.Context) (*jetstream.ConsumerInfo, error) {
+	state, err := c.consumerInfo(ctx, c.name)
+	switch {
+	case err != nil:
+		return nil, err
+	case state.Config.Metadata[holderKey] != c.holder:
+		return nil, fmt.Errorf("%s was recreated, or taken over by another router", c)
+	}
+	if err := c.term.check(state.Cluster); err != nil {
+		return nil, fmt.Errorf("%s %w", c, err)
+	}
+	return state, nil
+}
+
+var errPushConsumer = errors.New("it is a push consumer: name another")
+
 func (q *queue) consumerInfo(ctx context.Context, name string) (*jetstream.ConsumerInfo, error) {
-	found, err := q.stream.Consumer(ctx, name)
+	found, err := ask(ctx, q.link, func(ctx context.Context) (jetstream.Consumer, error) { return q.stream.Consumer(ctx, name) })
 	if errors.Is(err, jetstream.ErrNotPullConsumer) {
-		err = errors.New("it is a push consumer: name another")
+		err = errPushConsumer
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read consumer %q of stream %q: %w", name, q.info.Config.Name, err)

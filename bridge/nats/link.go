@@ -101,7 +101,7 @@ func (l *link) onError(_ *nats.Conn, subscription *nats.Subscription, err error)
 	text, denied := err.Error(), errors.Is(err, nats.ErrPermissionViolation)
 	switch {
 	case errors.Is(err, nats.ErrBadHeaderMsg): // It spoils only its own message.
-	case strings.Contains(text, rollCallSuffix), strings.Contains(text, userInfoSubject): // These may go unheard.
+	case strings.Contains(text, rollCallSuffix), strings.Contains(text, userInfoSubject), strings.Contains(text, censusSubject): // These may go unheard.
 	case l.shared && (subscription != nil || denied && !strings.Contains(text, `"$JS.`)):
 		for member := range l.members {
 			if member.isConcerned(subscription, text) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,12 +18,18 @@ type position struct {
 	Created int64
 	// Last is a sequence that the stream has already given out.
 	Last uint64
-	// Leader identifies the server process that leads the stream, and its term.
+	// Leader identifies the server process that leads the stream.
 	Leader bridge.Key
-	// Time is on that server's clock, in nanoseconds.
-	Time   int64
-	Window time.Duration
+	// Time is on that server's clock, in nanoseconds. So is Since, when its term began, if it has replicas.
+	Time, Since int64
+	Window      time.Duration
+	// Followers are the processes that were in touch with it when it was Seen. A stream has four at most.
+	Followers [4]bridge.Key
+	Seen      int64
 }
+
+// maxSuccession allows for an election that has to be repeated.
+const maxSuccession = 30 * time.Second
 
 const markVersion = 1
 
@@ -37,7 +44,18 @@ func parsePosition(mark []byte) (p position) {
 // remembersSince reports whether the table of duplicates has every ID stored since the mark.
 func (p position) remembersSince(mark position) bool {
 	age, window := time.Duration(p.Time-mark.Time), min(p.Window, mark.Window)
-	return p.Leader == mark.Leader && 0 <= age && age < window-window/10
+	return (p.isInTermOf(mark) || p.succeeds(mark)) && 0 <= age && age < window-window/10
+}
+
+func (p position) isInTermOf(other position) bool {
+	return p.Leader == other.Leader && p.Since == other.Since
+}
+
+// succeeds reports whether the leader took over at about the time of the mark, and
+// had been running as a replica until then. A replica fills its own table as it stores.
+func (p position) succeeds(mark position) bool {
+	wasReplica := p.Leader == mark.Leader || slices.Contains(mark.Followers[:], p.Leader)
+	return wasReplica && p.Since > mark.Since && time.Duration(p.Since-mark.Seen) < maxSuccession
 }
 
 // round is what is known of one sender's latest sends. It outlives the sink, because

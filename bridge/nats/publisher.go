@@ -31,7 +31,11 @@ func openSink(q *queue, reporter bridge.Reporter, round *round) (bridge.Sink, er
 	if q.info.Config.AllowAtomicPublish && q.core.ConnectedServerName() == SyncingServerName {
 		return newBatchingSink(p)
 	}
-	return newPipelinedSink(p)
+	sink, err := newPipelinedSink(p)
+	if err == nil && isReplicated(q.info.Cluster) {
+		sink = watchLeader(q, sink)
+	}
+	return sink, err
 }
 
 // checkKeeps refuses a stream that could lose a message unnoticed.

@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
@@ -99,18 +97,14 @@ func (q *queue) chooseConsumer(ctx context.Context, reader bridge.Reader, holder
 		if errors.Is(err, jetstream.ErrConsumerNotFound) {
 			return reader.Name, nil, nil
 		}
-		if err == nil && info.Config.Metadata[holderKey] != holder && q.isBeingRead(ctx, info) {
-			err = errBeingRead(info)
+		if err == nil && info.Config.Metadata[holderKey] != holder {
+			err = q.checkVacant(ctx, info)
 		}
 		return reader.Name, info, err
 	}
 
-	var all []*jetstream.ConsumerInfo
-	listing := q.stream.ListConsumers(ctx)
-	for info := range listing.Info() {
-		all = append(all, info)
-	}
-	if err := listing.Err(); err != nil {
+	all, err := q.allConsumers(ctx)
+	if err != nil {
 		return "", nil, fmt.Errorf("cannot list the consumers of stream %q: %w", q.info.Config.Name, err)
 	}
 	id, workQueue := identityOf(reader), q.info.Config.Retention == jetstream.WorkQueuePolicy
@@ -125,11 +119,15 @@ func (q *queue) chooseConsumer(ctx context.Context, reader bridge.Reader, holder
 		return cmp.Or(cmp.Compare(kinshipOf(b), kinshipOf(a)), cmp.Compare(a.AckFloor.Stream, b.AckFloor.Stream))
 	})
 	for _, info := range all {
-		switch kin := kinshipOf(info); {
-		case kin != stranger && !q.isBeingRead(ctx, info):
+		kin := kinshipOf(info)
+		if kin == stranger {
+			break
+		}
+		switch err := q.checkVacant(ctx, info); {
+		case err == nil:
 			return info.Name, info, nil
-		case kin >= edited, kin != stranger && workQueue:
-			return "", nil, errBeingRead(info)
+		case kin >= edited, workQueue, !errors.Is(err, bridge.ErrStandby):
+			return "", nil, err
 		}
 	}
 	if at := slices.IndexFunc(all, func(info *jetstream.ConsumerInfo) bool { return q.isReadBy(info.Config) }); workQueue && at >= 0 {
@@ -137,6 +135,33 @@ func (q *queue) chooseConsumer(ctx context.Context, reader bridge.Reader, holder
 			"delete it, which loses no message, or name it as the route's consumer", q.info.Config.Name, q.subject, all[at].Name)
 	}
 	return id.newName(q.subject, all), nil, nil
+}
+
+func (q *queue) allConsumers(ctx context.Context) ([]*jetstream.ConsumerInfo, error) {
+	all, err := ask(ctx, q.link, func(ctx context.Context) ([]*jetstream.ConsumerInfo, error) {
+		listing := q.stream.ListConsumers(ctx)
+		return gather(listing.Info()), listing.Err()
+	})
+	if err != nil || !q.isClustered() {
+		return all, err
+	}
+	// A cluster leaves out a consumer that has no leader just now. It might be ours.
+	names, err := ask(ctx, q.link, func(ctx context.Context) ([]string, error) {
+		listing := q.stream.ConsumerNames(ctx)
+		return gather(listing.Name()), listing.Err()
+	})
+	for _, info := range all {
+		names = slices.DeleteFunc(names, func(name string) bool { return name == info.Name })
+	}
+	for _, name := range names {
+		switch info, err := q.consumerInfo(ctx, name); {
+		case err == nil:
+			all = append(all, info)
+		case !errors.Is(err, jetstream.ErrConsumerNotFound) && !errors.Is(err, errPushConsumer):
+			return nil, err
+		}
+	}
+	return all, err
 }
 
 // newName passes over a name whose consumer has since gone to another reader.
@@ -158,37 +183,4 @@ func (q *queue) isReadBy(config jetstream.ConsumerConfig) bool {
 		filters = q.info.Config.Subjects
 	}
 	return slices.Equal(filters, []string{q.subject})
-}
-
-func errBeingRead(info *jetstream.ConsumerInfo) error {
-	return fmt.Errorf("route %q of another router is reading consumer %q of stream %q, and two readers would break the order",
-		info.Config.Metadata[routeKey], info.Name, info.Stream)
-}
-
-// A source answers a roll call for as long as it is attached. Its pulls would not
-// show that: it has none while its window is full.
-const (
-	rollCallSuffix = ".roll-call"
-	maxRollCall    = 2 * time.Second
-)
-
-func rollCallSubject(holder string) string {
-	return nats.InboxPrefix + digest(holder) + rollCallSuffix
-}
-
-func (c *connection) answerRollCall(holder string) error {
-	return c.subscribe(rollCallSubject(holder), func(call *nats.Msg) {
-		_ = call.Respond([]byte(holder)) // if this fails, we are indeed gone
-	})
-}
-
-func (c *connection) isBeingRead(ctx context.Context, info *jetstream.ConsumerInfo) bool {
-	holder := info.Config.Metadata[holderKey]
-	if holder == "" {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(ctx, min(c.endpoint.SilenceLimit()/2, maxRollCall))
-	defer cancel()
-	reply, err := c.core.RequestWithContext(ctx, rollCallSubject(holder), nil)
-	return err == nil && string(reply.Data) == holder
 }

@@ -35,14 +35,14 @@ func (p *puller) reclaim(ctx context.Context, state *jetstream.ConsumerInfo) ([]
 	// Redeliveries are exempt from MaxAckPending, and new messages are not.
 	redelivering := p.config
 	redelivering.AckWait, redelivering.MaxAckPending = 50*time.Millisecond, 1
-	if _, err := p.stream.UpdateConsumer(ctx, redelivering); err != nil {
+	if err := p.update(ctx, redelivering); err != nil {
 		return nil, fmt.Errorf("cannot make %s redeliver: %w", p.consumer, err)
 	}
 	collected, err := p.collect(ctx, state)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := p.stream.UpdateConsumer(ctx, p.config); err != nil {
+	if err := p.update(ctx, p.config); err != nil {
 		return nil, fmt.Errorf("cannot set up %s: %w", p.consumer, err)
 	}
 	return slices.SortedFunc(maps.Values(collected), func(a, b delivery) int {
@@ -97,7 +97,10 @@ func (c *consumer) fitWindow(ctx context.Context, state *jetstream.ConsumerInfo,
 	if state.NumAckPending <= window || apiLevel(state.Config.Metadata) < resetAPILevel {
 		return state, nil
 	}
-	if _, err := c.stream.ResetConsumer(ctx, c.name); err != nil {
+	reset := func(ctx context.Context) (*jetstream.ConsumerResetResponse, error) {
+		return c.stream.ResetConsumer(ctx, c.name)
+	}
+	if _, err := ask(ctx, c.link, reset); err != nil {
 		return nil, fmt.Errorf("cannot reset %s: %w", c, err)
 	}
 	return c.state(ctx)

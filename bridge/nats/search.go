@@ -137,9 +137,7 @@ func inParallel(ctx context.Context, count int, job func(context.Context, int) e
 
 // request decodes the answer to msg into reply.
 func (l *link) request(ctx context.Context, msg *nats.Msg, reply any) error {
-	ctx, cancel := l.bounded(ctx)
-	defer cancel()
-	answer, err := l.core.RequestMsgWithContext(ctx, msg)
+	answer, err := ask(ctx, l, func(ctx context.Context) (*nats.Msg, error) { return l.core.RequestMsgWithContext(ctx, msg) })
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,8 @@ package nats
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,8 +17,11 @@ import (
 // could still deliver it, and one of two proofs holds:
 //
 //   - The table is whole: the duplicate window has not run out since the mark, and
-//     the same server process leads the stream. Another would have rebuilt the table
-//     from the messages that remain, and so forgotten those that were consumed.
+//     the stream is led by the same server process, or by a replica that took over
+//     from it. One that had restarted would have rebuilt the table from the messages
+//     that remain, and so forgotten those that were consumed. So would a replica
+//     that was cut off and then sent a snapshot. No client can see that, so a replica
+//     is trusted only if it was in touch within [maxSuccession] of taking over.
 //   - Each sequence that the stream has given out since the mark belongs to a
 //     message that is known to be another.
 type settler struct {
@@ -25,6 +30,8 @@ type settler struct {
 	fence     *fence
 	round     *round
 	refresher sync.WaitGroup
+	// processes has the last known ID of each server, by its name.
+	processes map[string]string
 }
 
 // traceAPILevel is the JetStream API level from which a server traces messages.
@@ -34,7 +41,7 @@ func openSettler(ctx context.Context, q *queue, sender bridge.Key, round *round,
 	if apiLevel(q.info.Config.Metadata) < traceAPILevel {
 		return nil, fmt.Errorf("%w: the server of stream %q is older than NATS 2.11", bridge.ErrCannotSettle, q.info.Config.Name)
 	}
-	s := &settler{queue: q, round: round}
+	s := &settler{queue: q, round: round, processes: map[string]string{}}
 	if s.fence, err = joinFence(ctx, q.connection, sender); err != nil {
 		return nil, err
 	}
@@ -42,7 +49,7 @@ func openSettler(ctx context.Context, q *queue, sender bridge.Key, round *round,
 	if err != nil {
 		return nil, err
 	}
-	round.startAt(now.position)
+	round.startAt(s.withFollowers(ctx, now))
 	if s.Sink, err = openSink(q, reporter, round); err != nil {
 		return nil, err
 	}
@@ -52,22 +59,37 @@ func openSettler(ctx context.Context, q *queue, sender bridge.Key, round *round,
 
 // refresh keeps the next mark recent while only others publish, and through a change of leader.
 func (s *settler) refresh(created int64) error {
-	ticker := time.NewTicker(s.endpoint.SilenceLimit() / 6)
-	defer ticker.Stop()
+	interval := s.endpoint.SilenceLimit() / 6
+	if isReplicated(s.info.Cluster) {
+		interval = min(interval, leaderCheck)
+	}
 	for {
-		select {
-		case <-ticker.C:
-		case <-s.life.Done():
-			return context.Cause(s.life)
+		if err := pause(s.life, interval); err != nil {
+			return err
 		}
 		switch now, err := s.look(s.life); {
 		case err != nil: // An old position is still true, and only proves less.
 		case now.Created != created:
 			return fmt.Errorf("stream %q was recreated", s.info.Config.Name)
 		default:
-			s.round.advanceTo(now.position)
+			s.round.advanceTo(s.withFollowers(s.life, now))
 		}
 	}
+}
+
+// withFollowers completes a position. An ID that is out of date matches no leader, and so only proves less.
+func (s *settler) withFollowers(ctx context.Context, now sight) position {
+	if !isReplicated(now.group) {
+		return now.position
+	}
+	names := followersHeard(now.group, leaderPatience)
+	maps.Copy(s.processes, s.census(ctx, time.Second, func(ids map[string]string) bool {
+		return !slices.ContainsFunc(names, func(name string) bool { return ids[name] == "" })
+	}))
+	for i, name := range names[:min(len(names), len(now.Followers))] {
+		now.Followers[i] = bridge.KeyOf(s.processes[name])
+	}
+	return now.position
 }
 
 func (s *settler) Close() error {
@@ -109,10 +131,21 @@ func (s *settler) find(ctx context.Context, search *search, mark position) (prov
 	if !alone {
 		return false, errNotAlone
 	}
+	var asked sight
+	if isReplicated(s.info.Cluster) {
+		if asked, err = s.awaitCommitted(ctx); err == nil {
+			answered, err = s.askTable(ctx, search)
+		}
+		if err != nil || search.isDone() {
+			return false, err
+		}
+	}
 	now, err := s.look(ctx)
 	switch {
 	case err != nil:
 		return false, err
+	case asked.group != nil && !now.isInTermOf(asked.position):
+		return false, errNewLeader
 	case now.Created != mark.Created || now.Last < mark.Last:
 		// The stream was recreated or has lost its end. What it had before is unknown.
 		_, err = s.scan(ctx, search, 0, now.Last, allSubjects)

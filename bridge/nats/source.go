@@ -65,9 +65,9 @@ func openSource(ctx context.Context, q *queue, spec bridge.SourceSpec) (bridge.S
 func (s *source) start(ctx context.Context, reader bridge.Reader) error {
 	// The stream is read between two sights of our consumer, which would not outlive
 	// it. So it is the very stream that the consumer delivers from.
-	stream, err := s.stream.Info(ctx)
+	stream, err := s.current(ctx)
 	if err != nil {
-		return fmt.Errorf("cannot read stream %q: %w", s.info.Config.Name, err)
+		return err
 	}
 	s.origin = bridge.KeyOf(stream.Config.Name, strconv.FormatInt(stream.Created.UnixNano(), 10))
 	state, err := s.state(ctx)
@@ -198,10 +198,12 @@ func (s *source) Flush(ctx context.Context) error {
 		return nil
 	}
 	defer s.abortWith(ctx)()
-	bounded, cancel := s.bounded(s.life)
-	defer cancel()
 	// The server handles acks in order, so its answer to the last, sent again, covers all.
-	if _, err := s.core.RequestWithContext(bounded, s.lastAck, nil); err != nil {
+	_, err := ask(s.life, s.link, func(ctx context.Context) (*nats.Msg, error) { return s.core.RequestWithContext(ctx, s.lastAck, nil) })
+	if err == nil && isReplicated(s.info.Cluster) {
+		_, err = s.state(s.life) // unless the others went to an earlier leader
+	}
+	if err != nil {
 		err = fmt.Errorf("%s may not have the last acks: %w", s.consumer, s.explain(err))
 		s.fail(err)
 		return err

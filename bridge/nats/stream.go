@@ -61,12 +61,12 @@ func covers(pattern, subject string) bool {
 var errNoJetStream = errors.New("JetStream does not answer: enable it on the NATS server, and for this account")
 
 // streamNames lists the streams that store any subject that the pattern matches.
-func (c *connection) streamNames(ctx context.Context, pattern string) (names []string, err error) {
-	listing := c.js.StreamNames(ctx, jetstream.WithStreamListSubject(pattern))
-	for name := range listing.Name() {
-		names = append(names, name)
-	}
-	switch err := listing.Err(); {
+func (c *connection) streamNames(ctx context.Context, pattern string) ([]string, error) {
+	names, err := ask(ctx, c.link, func(ctx context.Context) ([]string, error) {
+		listing := c.js.StreamNames(ctx, jetstream.WithStreamListSubject(pattern))
+		return gather(listing.Name()), listing.Err()
+	})
+	switch {
 	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled):
 		return nil, errNoJetStream
 	case err != nil:
@@ -76,11 +76,30 @@ func (c *connection) streamNames(ctx context.Context, pattern string) (names []s
 }
 
 func (c *connection) streamNamed(ctx context.Context, name string) (jetstream.Stream, error) {
-	stream, err := c.js.Stream(ctx, name)
+	stream, err := ask(ctx, c.link, func(ctx context.Context) (jetstream.Stream, error) { return c.js.Stream(ctx, name) })
 	if err != nil {
 		return nil, fmt.Errorf("cannot read stream %q: %w", name, err)
 	}
+	if group := stream.CachedInfo().Cluster; !isLed(group) {
+		return nil, fmt.Errorf("stream %q %w", name, errNotLed)
+	}
 	return stream, nil
+}
+
+// current is the queue's stream as it is now. Any goroutine may call it.
+func (q *queue) current(ctx context.Context) (*jetstream.StreamInfo, error) {
+	stream, err := q.streamNamed(ctx, q.info.Config.Name)
+	if err != nil {
+		return nil, err
+	}
+	return stream.CachedInfo(), nil
+}
+
+func gather[T any](listing <-chan T) (all []T) {
+	for item := range listing {
+		all = append(all, item)
+	}
+	return all
 }
 
 // findStream returns the one stream that stores a queue's subject, creating it if the endpoint says to.
@@ -112,10 +131,11 @@ func (c *connection) createStream(ctx context.Context, subject, undeclaredRetent
 		return nil, fmt.Errorf("stream %q: retention is limits, interest or workqueue, not %q", declared.Name, declared.Retention)
 	}
 	// With no limits of its own and DiscardNew, it refuses rather than discards.
-	stream, err := c.js.CreateStream(ctx, jetstream.StreamConfig{
+	config := jetstream.StreamConfig{
 		Name: declared.Name, Subjects: declared.Subjects, Replicas: declared.Replicas, Retention: retention,
 		Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, AllowAtomicPublish: true,
-	})
+	}
+	stream, err := ask(ctx, c.link, func(ctx context.Context) (jetstream.Stream, error) { return c.js.CreateStream(ctx, config) })
 	if err != nil {
 		return nil, fmt.Errorf("cannot create stream %q for subject %q: %w", declared.Name, subject, err)
 	}

@@ -21,14 +21,14 @@ const maybeUnheard = 2 * time.Second
 
 const userInfoSubject = "$SYS.REQ.USER.INFO"
 
-// brokerID names the server process and the account, since each account has subjects of its own.
+// brokerID names a server process and the account, since each account has subjects of its own.
 func (l *link) brokerID(ctx context.Context) string {
 	l.identify.Do(func() {
 		// One opening that is given up must not spoil the answer for the others.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), maybeUnheard)
 		defer cancel()
 		var reply struct{ Data struct{ Account string } }
-		switch server := l.core.ConnectedServerId(); {
+		switch server := l.firstServerID(ctx); {
 		case l.request(ctx, nats.NewMsg(userInfoSubject), &reply) == nil && reply.Data.Account != "":
 			l.id = "nats-" + bridge.KeyOf(server, reply.Data.Account).String()
 		case l.endpoint.Username != "": // a user has one account

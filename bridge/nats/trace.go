@@ -55,6 +55,7 @@ func (q *queue) askTable(ctx context.Context, search *search) (answered bool, er
 type sight struct {
 	position
 	state jetstream.StreamState
+	group *jetstream.ClusterInfo
 	// storesAsSent says that no mapping or transform changes the subject.
 	storesAsSent bool
 }
@@ -64,25 +65,23 @@ func (s sight) keepsAllAfter(sequence uint64) bool {
 }
 
 func (q *queue) look(ctx context.Context) (sight, error) {
-	ctx, cancel := q.bounded(ctx)
-	defer cancel()
-	report, err := q.traceToStream(ctx)
+	report, err := ask(ctx, q.link, q.traceToStream)
 	if err != nil {
 		return sight{}, fmt.Errorf("cannot trace a message to stream %q: %w", q.info.Config.Name, err)
 	}
-	info, err := q.stream.Info(ctx)
+	info, err := q.current(ctx)
 	if err != nil {
-		return sight{}, fmt.Errorf("cannot read stream %q: %w", q.info.Config.Name, err)
+		return sight{}, err
 	}
-	var term string
-	if info.Cluster != nil && info.Cluster.LeaderSince != nil {
-		term = info.Cluster.LeaderSince.UTC().Format(time.RFC3339Nano)
+	if isReplicated(info.Cluster) && info.Cluster.Leader != report.Server.Name {
+		return sight{}, fmt.Errorf("stream %q %w", info.Config.Name, errNewLeader)
 	}
 	return sight{
 		position: position{
-			Created: info.Created.UnixNano(), Last: info.State.LastSeq, Leader: bridge.KeyOf(report.Server.ID, term),
-			Time: info.TimeStamp.UnixNano(), Window: info.Config.Duplicates,
+			Created: info.Created.UnixNano(), Last: info.State.LastSeq, Leader: bridge.KeyOf(report.Server.ID), Since: termOf(info.Cluster).since,
+			Seen: info.TimeStamp.UnixNano(), Time: info.TimeStamp.UnixNano(), Window: info.Config.Duplicates,
 		},
+		group: info.Cluster,
 		state: info.State,
 		storesAsSent: info.Config.SubjectTransform == nil && !slices.ContainsFunc(report.Events, func(step traceStep) bool {
 			return step.To != "" || step.Subject != "" && step.Subject != q.subject
@@ -90,10 +89,38 @@ func (q *queue) look(ctx context.Context) (sight, error) {
 	}, nil
 }
 
+// awaitCommitted returns a sight of a replicated stream once it has stored all that
+// had reached it. A trace does not wait for what is being replicated, and a leader
+// that has been replaced would answer one too.
+func (q *queue) awaitCommitted(ctx context.Context) (sight, error) {
+	ctx, cancel := q.bounded(ctx)
+	defer cancel()
+	first, err := q.look(ctx)
+	// Followers answer in order. Of two answers, the second is to something that was sent after the wait began.
+	for quiet, answers := first, 0; err == nil && answers < 2; {
+		var now *jetstream.StreamInfo
+		if err = pause(ctx, 4*pollInterval); err == nil {
+			now, err = q.current(ctx)
+		}
+		switch {
+		case err != nil:
+		case termOf(now.Cluster) != termOf(first.group):
+			err = errNewLeader
+		case now.State.LastTime.UnixNano() > first.Time: // it has stored a message that came later
+			return first, nil
+		case now.State.LastSeq != quiet.Last:
+			quiet.Last, quiet.Time, answers = now.State.LastSeq, now.TimeStamp.UnixNano(), 0
+		case hasHeardQuorum(now.Cluster, time.Duration(now.TimeStamp.UnixNano()-quiet.Time)):
+			quiet.Time, answers = now.TimeStamp.UnixNano(), answers+1
+		}
+	}
+	return first, err
+}
+
 // traceReport is what one server did with a trace.
 type traceReport struct {
 	// A server's ID is new each time that it starts.
-	Server struct{ ID string }
+	Server struct{ ID, Name string }
 	Events []traceStep
 }
 

@@ -1,0 +1,124 @@
+package nats_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+	natsbridge "github.com/wasmrouter/wasmrouter/bridge/nats"
+	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+	"github.com/wasmrouter/wasmrouter/internal/transfer"
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+// clusterFixture is a replicated work queue, reached through a node that does not lead it.
+type clusterFixture struct {
+	*fixture
+	cluster *testbroker.Cluster
+	leader  *testbroker.Node
+}
+
+func onCluster(t *testing.T) *clusterFixture {
+	t.Parallel()
+	cluster := testbroker.PrivateCluster(t)
+	queue := cluster.Queue(t)
+	leader := cluster.MustLeader(t, queue.Name)
+	endpoint := queue.Endpoint()
+	// With this timeout, whatever ends within the test was noticed in some other way.
+	endpoint.URL, endpoint.Timeout = cluster.Others(leader)[0].URL(), time.Hour
+	f := newFixture(t, endpoint, queue.Name)
+	f.check(cluster.AwaitReplicas(queue.Name))
+	f.stream = must(f.js.Stream(f.ctx, queue.Name))
+	return &clusterFixture{f, cluster, leader}
+}
+
+// settleEventually outlasts an election, as the engine does.
+func (f *clusterFixture) settleEventually(doubt bridge.Doubt) (verdicts []bridge.Verdict) {
+	f.await("the doubt is settled", func() bool {
+		sink, err := f.newProcess().OpenSink(f.ctx, bridge.SinkSpec{Address: f.address(), Sender: bridge.KeyOf(f.subject)}, transfer.NewRecorder(0))
+		if err == nil {
+			defer sink.Close()
+			verdicts, err = sink.(bridge.Settler).Settle(f.ctx, doubt)
+		}
+		return err == nil
+	})
+	return verdicts
+}
+
+func TestANewLeaderSettlesWhatWasConsumed(t *testing.T) {
+	f := onCluster(t)
+	doubt := f.leaveDoubt(f.newProcess(), 1, 2)
+	f.publish(7, 7) // another sender's, so that counting proves nothing
+	f.check(f.stream.Purge(f.ctx))
+	f.leader.Kill()
+	if got := f.settleEventually(doubt); !slices.Equal(got, []bridge.Verdict{bridge.Arrived, bridge.Absent}) {
+		t.Errorf("the verdicts are %v", got)
+	}
+}
+
+func TestARestartedClusterProvesNoAbsence(t *testing.T) {
+	f := onCluster(t)
+	doubt := f.leaveDoubt(f.newProcess(), 1, 2)
+	f.publish(7, 7)
+	f.check(f.stream.Purge(f.ctx))
+	for _, node := range f.cluster.Nodes {
+		node.Stop()
+	}
+	for _, node := range f.cluster.Nodes {
+		f.check(node.Start())
+	}
+	if got := f.settleEventually(doubt); slices.Contains(got, bridge.Absent) {
+		t.Errorf("the verdicts are %v", got)
+	}
+}
+
+func TestALeaderThatIsCutOffIsNoticed(t *testing.T) {
+	f := onCluster(t)
+	doubt := f.leaveDoubt(f.newProcess(), 0, 1)
+	throughFollower := f.write()
+	f.endpoint.URL = f.leader.URL()
+	throughLeader, source := f.write(), f.read()
+	settler, _ := f.settler(f.newProcess())
+	defer settler.Close()
+
+	f.cluster.Isolate(f.leader)
+	// It still answers, but cannot know what the others are storing.
+	doubt.Keys = []bridge.Key{numbers(2, 2)[0].Key}
+	if verdicts, err := settler.Settle(f.ctx, doubt); err == nil {
+		t.Errorf("the verdicts are %v", verdicts)
+	}
+	for _, sink := range []*writing{throughFollower, throughLeader} {
+		f.check(sink.Send(f.ctx, numbers(1, 1)))
+		f.await("the sink breaks", func() bool { return len(sink.recorder.Failure) > 0 })
+	}
+	source.expectBreak("consumer")
+}
+
+func TestAConsumerWithANewLeaderGoesOnInOrder(t *testing.T) {
+	f := onCluster(t)
+	f.publish(1, 6)
+	source := f.read(window(3))
+	source.expect(1, 3)
+	must(f.core.RequestWithContext(f.ctx, "$JS.API.CONSUMER.LEADER.STEPDOWN."+f.subject+"."+f.consumers()[0].Name, nil))
+	source.expectBreak("consumer")
+	f.await("the consumer has a leader", func() bool {
+		source, _ = f.tryRead()
+		return source != nil
+	})
+	source.expect(1, 6)
+}
+
+func TestAClusterIsOneBroker(t *testing.T) {
+	t.Parallel()
+	ids := map[string]int{}
+	for _, node := range slices.Concat(testbroker.SharedCluster(t).Nodes, testbroker.PrivateCluster(t).Nodes) {
+		spec := bridge.SinkSpec{Address: message.Address{Kind: message.Topic, Name: "news"}}
+		sink := must(natsbridge.New(node.MissingQueue(testbroker.QueueOptions{}).Endpoint()).OpenSink(t.Context(), spec, transfer.NewRecorder(0)))
+		ids[sink.Traits().BrokerID]++
+		_ = sink.Close()
+	}
+	if len(ids) != 2 || ids[""] > 0 {
+		t.Errorf("two clusters of one name have the IDs %v", ids)
+	}
+}
