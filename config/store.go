@@ -14,12 +14,16 @@ const (
 	// DefaultStoreName is the name of a store on a broker, unless it has another.
 	DefaultStoreName = "wasmrouter"
 
-	mostPartitions = 64
+	mostPartitions = 256
 	shortestLease  = time.Second
 	longestLease   = 10 * time.Minute
 )
 
 var storeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$`)
+
+// IsLocal and IsShared say where the store is. Both are false for a nil store.
+func (s *Store) IsLocal() bool  { return s != nil && s.Broker == nil }
+func (s *Store) IsShared() bool { return s != nil && s.Broker != nil }
 
 // store reads the block but for its broker, which storeBroker adds once the brokers are known.
 func (d *decoder) store(b *block) *Store {

@@ -27,6 +27,7 @@ type App struct {
 	brokers    brokerSet
 	store      *local.Store
 	storeBlock *config.Store
+	shared     sharedStore
 	tracer     *tracing.Tracer
 	// traced is the digest of the block that tracer was made from.
 	traced config.Digest
@@ -106,6 +107,7 @@ func (a *App) Run(ctx context.Context, reloads <-chan os.Signal) (err error) {
 
 // Close undoes Load and Start.
 func (a *App) Close() error {
+	a.shared.close()
 	err := a.brokers.keepOnly(nil)
 	if a.store != nil {
 		err = errors.Join(err, a.store.Close())

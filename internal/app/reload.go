@@ -81,7 +81,7 @@ func (a *App) checkReloadable(next *config.Config) error {
 	if next.Admin.Listen != a.config.Admin.Listen {
 		return errors.New("the admin address can change only with a restart")
 	}
-	if was := a.storeBlock; was != nil && next.Store != nil && (next.Store.Dir != was.Dir || next.Store.MinFree != was.MinFree) {
+	if was := a.storeBlock; was != nil && next.Store.IsLocal() && (next.Store.Dir != was.Dir || next.Store.MinFree != was.MinFree) {
 		return errors.New("the store's dir and min_free can change only with a restart")
 	}
 	for _, broker := range next.Brokers {
@@ -132,6 +132,8 @@ func (a *App) apply(next *config.Config) error {
 	if err != nil {
 		return err
 	}
+
+	a.openSharedStore(next)
 
 	var routes []*runningRoute
 	for _, block := range next.Routes {

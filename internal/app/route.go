@@ -2,6 +2,7 @@ package app
 
 import (
 	"os"
+	"slices"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/config"
@@ -49,8 +50,13 @@ func (a *App) route(loaded *config.Config, block *config.Route) router.Route {
 	}
 	if route.Guarantee = guarantees[block.Guarantee]; block.Reliability != config.Direct {
 		route.Keeping = router.Keeping{
-			Store: a.store, Reliability: level(block.Reliability), NonPersistent: level(block.NonPersistent),
-			MaxSize: block.MaxSize, DedupeWindow: block.DedupeWindow,
+			Reliability: level(block.Reliability), NonPersistent: level(block.NonPersistent),
+			MaxSize: block.MaxSize, DedupeWindow: block.DedupeWindow, Partitions: block.Partitions,
+		}
+		if loaded.Store.IsLocal() {
+			route.Keeping.Store = a.store
+		} else {
+			route.Keeping.Shared = a.shared.store.For(Claim(loaded, block))
 		}
 	}
 	for _, to := range block.To {
@@ -74,8 +80,7 @@ func (a *App) Preview(route *config.Route) func(*message.Message) []router.Outco
 }
 
 func reader(loaded *config.Config, block *config.Route) bridge.Reader {
-	host, _ := os.Hostname() // without one, the path alone tells owners apart
-	reader := bridge.Reader{Name: block.From.Consumer, Route: block.Name, Owner: host + ":" + loaded.Path}
+	reader := bridge.Reader{Name: block.From.Consumer, Route: block.Name, Owner: owner(loaded)}
 	if loaded.Site != "" && block.From.Address.Kind == message.Topic && !block.From.Shared {
 		reader.Route = loaded.Site + "-" + reader.Route
 	}
@@ -84,5 +89,19 @@ func reader(loaded *config.Config, block *config.Route) bridge.Reader {
 			reader.Destinations = append(reader.Destinations, place.Identity())
 		}
 	}
+	if block.Partitions > 0 {
+		// The store is a destination that all replicas have in common, whatever their
+		// hosts and however the route is edited. The others stay, so that a route keeps
+		// its place when it takes up a shared store or leaves one.
+		store := storeLocations(loaded.Store, block.From.Broker)
+		reader.Owner, reader.Destinations = slices.Min(store), append(reader.Destinations, store...)
+	}
 	return reader
+}
+
+func owner(loaded *config.Config) string { return hostName() + ":" + loaded.Path }
+
+func hostName() string {
+	host, _ := os.Hostname() // without one, the rest of a name has to do
+	return host
 }

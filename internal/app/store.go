@@ -17,7 +17,7 @@ import (
 
 // openStore opens the config's store if none is open yet, and fails if the config would strand messages in it.
 func (a *App) openStore(loaded *config.Config) error {
-	if block := loaded.Store; block != nil && a.store == nil {
+	if block := loaded.Store; block.IsLocal() && a.store == nil {
 		store, err := local.Open(local.Options{Dir: block.Dir, MinFree: block.MinFree, Logger: a.logger})
 		if err != nil {
 			return err
@@ -37,13 +37,16 @@ func (a *App) checkOpenStore(loaded *config.Config) error {
 		return nil
 	}
 	backlogs, err := a.store.Backlogs()
+	if !loaded.Store.IsLocal() && len(backlogs) > 0 {
+		return errLeftBehind(backlogs[0])
+	}
 	return errors.Join(err, stranded(loaded, a.storeBlock.Dir, backlogs))
 }
 
 // CheckStores reports the stored messages that the config would strand. It
 // cannot look into a store that is in use.
 func (a *App) CheckStores() error {
-	if err := a.checkFormerStores(); err != nil || a.config.Store == nil {
+	if err := a.checkFormerStores(); err != nil || !a.config.Store.IsLocal() {
 		return err
 	}
 	backlogs, err := local.Inspect(a.config.Store.Dir)
@@ -69,7 +72,7 @@ func (a *App) checkFormerStores() error {
 		}
 	}
 	for _, dir := range dirs {
-		if dir == "" || a.config.Store != nil && sameFolder(dir, a.config.Store.Dir) {
+		if dir == "" || a.config.Store.IsLocal() && sameFolder(dir, a.config.Store.Dir) {
 			continue
 		}
 		backlogs, _ := local.Inspect(dir) // most are no store, and one in use is another router's
@@ -98,15 +101,13 @@ func routeNamed(loaded *config.Config, name string) *config.Route {
 }
 
 // stranded has a problem for each backlog of the config's own store that no route would send.
-func stranded(loaded *config.Config, dir string, backlogs []local.Backlog) error {
+// store is how the store commands know it.
+func stranded(loaded *config.Config, store string, backlogs []local.Backlog) error {
 	var problems config.Problems
 	for _, backlog := range backlogs {
-		which := fmt.Sprintf("%s --route %s", shellWord(dir), shellWord(backlog.Route))
+		which := fmt.Sprintf("%s --route %s", shellWord(store), shellWord(backlog.Route))
 		whichTo := which + " --to " + shellWord(backlog.Destination)
 		export := fmt.Sprintf("To take them out: router store export %s --remove --output NEW_FILE", whichTo)
-		if loaded.Store == nil {
-			return fmt.Errorf("without its store the config would strand %s; keep the store until it has drained", describe(backlog))
-		}
 		var mend string
 		at := loaded.Store.Range
 		switch route := routeNamed(loaded, backlog.Route); {
@@ -123,6 +124,10 @@ func stranded(loaded *config.Config, dir string, backlogs []local.Backlog) error
 		problems = append(problems, loaded.Problem(at, "This would strand "+describe(backlog), mend+"\n"+export))
 	}
 	return problems.OrNil()
+}
+
+func errLeftBehind(backlog local.Backlog) error {
+	return fmt.Errorf("without its store the config would strand %s; keep the store until it has drained", describe(backlog))
 }
 
 func describe(backlog local.Backlog) string {

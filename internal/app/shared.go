@@ -1,0 +1,66 @@
+package app
+
+import (
+	"log/slog"
+
+	"github.com/wasmrouter/wasmrouter/bridge/nats"
+	"github.com/wasmrouter/wasmrouter/config"
+	"github.com/wasmrouter/wasmrouter/store/jetstream"
+)
+
+// sharedStore is the store on a broker, if the config has one.
+type sharedStore struct {
+	store *jetstream.Store
+	block *config.Store
+}
+
+func (s *sharedStore) close() {
+	if s.store != nil {
+		s.store.Close()
+		s.store, s.block = nil, nil
+	}
+}
+
+// SharedStoreOptions say how to reach a store on a broker.
+func SharedStoreOptions(block *config.Store, logger *slog.Logger) jetstream.Options {
+	return jetstream.Options{
+		Connect: nats.Connector(Endpoint(block.Broker), block.Broker.Fallbacks...),
+		Name:    block.Name, Replicas: block.Replicas, Lease: block.Lease, Timeout: block.Broker.Timeout, Logger: logger.With("store", block.Name),
+	}
+}
+
+// Claim is what tells a route's replicas from other routes of its name.
+func Claim(loaded *config.Config, block *config.Route) jetstream.Claim {
+	host := hostName()
+	claim := jetstream.Claim{Owner: owner(loaded), Ends: jetstream.Ends{To: map[string][]string{}}}
+	for _, location := range loaded.Store.Locations(block.From.Place, host) {
+		// Each site has a subscription of its own.
+		claim.Ends.From = append(claim.Ends.From, location+" "+reader(loaded, block).Route)
+	}
+	for _, to := range block.To {
+		claim.Ends.To[to.Name] = loaded.Store.Locations(to.Place, host)
+	}
+	return claim
+}
+
+// storeLocations names a shared store to the broker that a route reads.
+func storeLocations(store *config.Store, source *config.Broker) (locations []string) {
+	if source.SharesServer(store.Broker) {
+		return []string{"store:" + store.Name}
+	}
+	for _, server := range store.Broker.Servers() {
+		locations = append(locations, "store:"+store.Name+"@"+server)
+	}
+	return locations
+}
+
+// openSharedStore makes the connection match the config. The routes that use one that changes have stopped.
+func (a *App) openSharedStore(loaded *config.Config) {
+	s, block := &a.shared, loaded.Store
+	if s.store != nil && (!block.IsShared() || block.Digest != s.block.Digest) {
+		s.close()
+	}
+	if s.store == nil && block.IsShared() {
+		s.store, s.block = jetstream.Open(SharedStoreOptions(block, a.logger)), block
+	}
+}

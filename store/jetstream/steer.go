@@ -1,0 +1,178 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/wasmrouter/wasmrouter/store/jetstream/internal/streamlog"
+)
+
+// recountLeases is how many lease times may pass before the count of partitions is
+// read again, when nothing hints at a change.
+const recountLeases = 6
+
+func (r *replica) steer(ctx context.Context) {
+	for wait := time.Duration(0); sleep(ctx, wait, r.toSteer); {
+		r.store.mu.Lock()
+		unused, until := r.decide(time.Now(), r.store.timing())
+		r.store.mu.Unlock()
+		wait = time.Until(until)
+		for key, revision := range unused {
+			if err := r.vacate(ctx, key, revision); err != nil {
+				wait = min(wait, r.store.timing().retry())
+				break
+			}
+		}
+	}
+}
+
+// decide recalls leases and offers partitions. It returns the keys to delete, and
+// when it must be called again if nothing happens. The store's lock is held.
+func (r *replica) decide(now time.Time, t timing) (unused map[string]uint64, until time.Time) {
+	s, seen := r.store, r.board.look(now, t.lease)
+	until = seen.until
+	for _, moment := range []time.Time{r.awaitUntil, r.restUntil, r.countUntil, s.feed.settled} {
+		if moment.After(now) && moment.Before(until) {
+			until = moment
+		}
+	}
+	if r.due = nil; !r.isHeard || !s.feed.isFresh(now, t) {
+		return nil, until
+	}
+	if r.hasDoubts(seen, now) {
+		signal(r.toEnrol)
+	}
+
+	isWanted := r.awaiting > 0 || now.Before(r.awaitUntil)
+	if seeks := isWanted && r.partitions > 0 && !now.Before(r.restUntil); seeks != r.seeks {
+		r.seeks = seeks
+		signal(r.toAnnounce)
+	}
+	var seekers []string
+	if r.seeks {
+		seekers = append(seekers, s.self)
+	}
+	for _, member := range seen.members {
+		if member.Seeks && member.Replica != s.self && r.isKin(member) {
+			seekers = append(seekers, member.Replica)
+		}
+	}
+
+	holders := seen.holdersOf(r.partitions)
+	isSettled := !now.Before(s.feed.settled)
+	if !isSettled {
+		// Everyone's keys may have expired together. Each partition waits for its last holder.
+		for partition := range holders {
+			holders[partition] = r.board.postings[leaseKey(r.spec.Route, partition)].Replica
+		}
+	}
+	plan := holders
+	if isSettled {
+		plan = deal(r.spec.Route, holders, seekers)
+	}
+	for partition, l := range r.leases {
+		if partition >= len(plan) || plan[partition] != s.self && holders[partition] == s.self {
+			l.recall()
+		}
+	}
+	if !r.seeks {
+		return r.unusedKeys(seen, nil), until
+	}
+	for partition, holder := range holders {
+		if r.isAdmitted && plan[partition] == s.self && (holder == "" || holder == s.self) && r.leases[partition] == nil {
+			r.due = append(r.due, partition)
+		}
+	}
+	if len(r.due) > 0 {
+		close(r.offered)
+		r.offered = make(chan struct{})
+	}
+	return r.unusedKeys(seen, r.due), until
+}
+
+func (s sighting) holdersOf(partitions int) []string {
+	holders := make([]string, partitions)
+	for partition := range holders {
+		holders[partition] = s.holders[partition]
+	}
+	return holders
+}
+
+// unusedKeys has the revision of each lease that is in our name, and that we neither have nor want.
+func (r *replica) unusedKeys(seen sighting, wanted []int) map[string]uint64 {
+	keys := map[string]uint64{}
+	for partition, holder := range seen.holders {
+		if holder == r.store.self && r.leases[partition] == nil && !slices.Contains(wanted, partition) {
+			key := leaseKey(r.spec.Route, partition)
+			keys[key] = r.board.postings[key].revision
+		}
+	}
+	return keys
+}
+
+// hasDoubts reports whether the route's name or its count of partitions may have changed.
+func (r *replica) hasDoubts(seen sighting, now time.Time) bool {
+	isChanging := r.partitions != r.spec.Partitions && r.isAgreed(seen)
+	return !r.isAdmitted || !now.Before(r.countUntil) || isChanging || slices.ContainsFunc(seen.members, func(member card) bool {
+		return member.Seeks && member.Replica != r.store.self && (member.Sees != r.partitions || !r.isKin(member))
+	})
+}
+
+// enrol stakes the route's name and reads its count of partitions, whenever steer has doubts.
+func (r *replica) enrol(ctx context.Context) {
+	s := r.store
+	for failures := 0; ; {
+		select {
+		case <-r.toEnrol:
+		case <-ctx.Done():
+			return
+		}
+		hasRival := slices.ContainsFunc(r.look().members, func(member card) bool { return member.Seeks && !r.isKin(member) })
+		s.mu.Lock()
+		mustStake := !r.isAdmitted || hasRival
+		s.mu.Unlock()
+
+		var layout streamlog.Layout
+		err := s.declareSlots.do(ctx, func() (err error) {
+			ctx, cancel := context.WithTimeout(ctx, max(s.timing().silence(), 2*time.Second))
+			defer cancel()
+			site := s.site.Load()
+			if mustStake {
+				err = r.stake(ctx, site)
+			}
+			if err == nil {
+				layout, err = streamlog.Declare(ctx, site.logOptions(r.spec))
+			}
+			return err
+		})
+		if failures++; err == nil {
+			failures = 1
+		}
+		r.enrolled(layout.Partitions, mustStake, err)
+		pause(ctx, min(s.timing().backoff(failures), s.timing().request()))
+		select {
+		case <-r.toEnrol: // those doubts may be the ones just settled
+		default:
+		}
+		r.nudge()
+	}
+}
+
+func (r *replica) enrolled(partitions int, staked bool, err error) {
+	r.store.mu.Lock()
+	defer r.store.mu.Unlock()
+	before := r.partitions
+	switch r.refusal = err; {
+	case err == nil:
+		r.isAdmitted, r.partitions = r.isAdmitted || staked, partitions
+		r.countUntil = time.Now().Add(spread(recountLeases * r.store.timing().lease))
+	case errors.Is(err, errRival):
+		r.isAdmitted, r.partitions = false, 0
+	}
+	if r.partitions != before {
+		signal(r.toAnnounce)
+	}
+	r.nudge()
+}
