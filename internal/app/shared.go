@@ -1,6 +1,7 @@
 package app
 
 import (
+	"fmt"
 	"log/slog"
 
 	"github.com/wasmrouter/wasmrouter/bridge/nats"
@@ -33,9 +34,14 @@ func SharedStoreOptions(block *config.Store, logger *slog.Logger) jetstream.Opti
 func Claim(loaded *config.Config, block *config.Route) jetstream.Claim {
 	host := hostName()
 	claim := jetstream.Claim{Owner: owner(loaded), Ends: jetstream.Ends{To: map[string][]string{}}}
-	for _, location := range loaded.Store.Locations(block.From.Place, host) {
-		// Each site has a subscription of its own.
-		claim.Ends.From = append(claim.Ends.From, location+" "+reader(loaded, block).Route)
+	// One address is several sources, if each reader has its own place in it or its own part of it.
+	from := block.From
+	part := []string{reader(loaded, block).Route, from.Subscription, from.Consumer}
+	if from.Selector != nil {
+		part = append(part, from.Selector.String())
+	}
+	for _, location := range loaded.Store.Locations(from.Place, host) {
+		claim.Ends.From = append(claim.Ends.From, fmt.Sprintf("%s %q", location, part))
 	}
 	for _, to := range block.To {
 		claim.Ends.To[to.Name] = loaded.Store.Locations(to.Place, host)

@@ -35,6 +35,7 @@ func repeats(route *config.Route, to *config.To) []string {
 	}))
 	return []string{
 		"Possible: after a crash or a lost confirm a message is sent again.",
+		when(isShared(route), "A replica that was frozen past its lease can still finish a send. Unless the broker drops or fences that copy, it comes late, behind newer messages."),
 		when(len(to.Members) == 0, byProtocol(to.Place, map[config.Protocol]string{
 			config.NATS: "A stream drops the copy within its duplicate window" + redelivered + ".",
 			config.AMQP: when(to.Broker.DuplicateWindow > 0, "Artemis or Service Bus drops the copy within duplicate_window"+redelivered+"."),

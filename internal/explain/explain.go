@@ -54,7 +54,7 @@ func Config(loaded *config.Config) string {
 	var groups []*group
 	alike := map[likeness]*group{}
 	for _, route := range loaded.Routes {
-		sections := []string{layOut("  ", routePromises(route))}
+		sections := []string{layOut("  ", routePromises(route, loaded.Store))}
 		for _, to := range route.To {
 			sections = append(sections, layOut("    ", destinationPromises(route, to)))
 		}

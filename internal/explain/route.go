@@ -10,14 +10,15 @@ import (
 	"github.com/wasmrouter/wasmrouter/router"
 )
 
-func routePromises(route *config.Route) []promise {
+func routePromises(route *config.Route, store *config.Store) []promise {
 	return []promise{
 		about("Loss", loss(route)...),
 		about("Order", order(route)...),
 		about("Failure", failure(route)...),
 		about("Dropped", dropped(route)...),
 		about("Outage", outage(route)...),
-		about("Second router", secondRouter(route)...),
+		about("Replicas", replicas(route, store)...),
+		about("Partitions", partitions(route)...),
 		about("On connecting", sourceConditions(route)...),
 	}
 }
@@ -36,8 +37,22 @@ var levels = map[config.Reliability]struct{ acknowledged, lost string }{
 	config.BestEffort: {"once it is in memory", "the process dies, or memory or the quota is full"},
 }
 
+// sharedLevels are the same for a store on a broker.
+var sharedLevels = map[config.Reliability]struct{ acknowledged, lost string }{
+	config.Assured:    {"once JetStream has confirmed it", quorumLost},
+	config.Reliable:   {"once JetStream has confirmed it", quorumLost},
+	config.Express:    {"once JetStream has confirmed it", quorumLost},
+	config.BestEffort: {"once JetStream has confirmed it", "the quota is full, if " + quorumLost},
+}
+
+const quorumLost = "most of the servers that keep the store lose power or their disks together"
+
 func loss(route *config.Route) []string {
 	const forgotten = "a destination loses what it has confirmed."
+	levels := levels
+	if isShared(route) {
+		levels = sharedLevels
+	}
 	level, other := levels[route.Reliability], levels[route.NonPersistent]
 	differs := route.NonPersistent != "" && route.NonPersistent != route.Reliability
 	switch {
@@ -55,6 +70,7 @@ func loss(route *config.Route) []string {
 	return []string{
 		fmt.Sprintf("A message is acknowledged %s (%s). It is lost if %s, or if %s", level.acknowledged, route.Reliability, level.lost, forgotten),
 		when(differs, fmt.Sprintf("A non-persistent one is acknowledged %s (%s), and lost if %s.", other.acknowledged, route.NonPersistent, other.lost)),
+		when(isShared(route), "A confirm from JetStream is a write to a quorum, not an fsync: unless its sync_interval is always, a server syncs every two minutes."),
 	}
 }
 
@@ -135,31 +151,8 @@ func outage(route *config.Route) []string {
 		then = "messages are discarded"
 	}
 	return []string{retried, fmt.Sprintf("Its messages wait in the store%s, until the route's quota or the disk is full: then %s.",
-		when(several, " and the others go on"), then)}
-}
-
-func secondRouter(route *config.Route) []string {
-	const ownStore = "It needs a store of its own, so what it sends can pass what waits in this one."
-	from := route.From
-	var sentence string
-	switch {
-	case from.Broker.Protocol == config.HTTP:
-		return []string{"It needs an address of its own, and has only the messages that are sent there."}
-	case from.Shared:
-		return []string{"It shares out the subscription's messages with this one."}
-	case from.Subscription != "":
-		sentence = "With the same subscription it stands by, and takes over when this one has gone."
-	case isPlainTopic(from) && from.Broker.Protocol != config.NATS:
-		return []string{"It gets every message too, so each is forwarded twice."}
-	case from.Broker.Protocol == config.NATS:
-		sentence = list(" ", "With the same route it stands by, and takes over when this one has gone.",
-			when(from.Consumer == "", "With only other destinations it reads the stream for itself, which a work queue refuses."),
-			when(isPlainTopic(from), "Where no stream covers the topic, both get every message."))
-	default:
-		sentence = "With the same route it stands by, on " + map[config.Protocol]string{config.AMQP: "RabbitMQ", config.STOMP: "ActiveMQ or RabbitMQ"}[from.Broker.Protocol] +
-			" (if it may take the lock). Elsewhere the two share out the messages, with no order between them."
-	}
-	return []string{sentence, when(isStored(route) && route.Order != config.OrderNone, ownStore)}
+		when(several, " and the others go on"), then),
+		when(isShared(route), "While the store's broker is down, nothing is taken or sent.")}
 }
 
 func sourceConditions(route *config.Route) []string {
