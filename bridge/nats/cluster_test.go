@@ -1,6 +1,7 @@
 package nats_test
 
 import (
+	"context"
 	"slices"
 	"testing"
 	"time"
@@ -120,5 +121,26 @@ func TestAClusterIsOneBroker(t *testing.T) {
 	}
 	if len(ids) != 2 || ids[""] > 0 {
 		t.Errorf("two clusters of one name have the IDs %v", ids)
+	}
+}
+
+// The end of a pull comes ahead of its deliveries, and must not be taken for room to ask for more.
+func TestAClusterKeepsToTheWindowsBytes(t *testing.T) {
+	t.Parallel()
+	const count, size, limit = 300, 16 << 10, 128 << 10
+	queue := testbroker.SharedCluster(t).Queue(t)
+	f := newFixture(t, queue.Endpoint(), queue.Name)
+	f.check(transfer.Fill(f.ctx, f.newProcess(), f.address(), count, func(int) *message.Message { return &message.Message{Body: make([]byte, size)} }))
+	source := f.read(func(spec *bridge.SourceSpec) { spec.WindowBytes = limit })
+	source.next()
+	held := 1
+	for more := true; more; {
+		quiet, cancel := context.WithTimeout(f.ctx, 300*time.Millisecond)
+		batch, _ := source.Receive(quiet, make([]bridge.Delivery, 0, count))
+		cancel()
+		held, more = held+len(batch), len(batch) > 0
+	}
+	if held*size > limit+size {
+		t.Errorf("%d bytes were delivered into a window of %d", held*size, limit)
 	}
 }

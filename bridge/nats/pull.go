@@ -142,11 +142,15 @@ func (p *puller) acceptStatus(pull *pull, msg *nats.Msg) error {
 	if msg.Subject != pull.reply {
 		return nil // the end of a pull that we had counted out
 	}
-	pull.reply = ""
+	// In a cluster the status passes deliveries that are being replicated. The pull is open until they have come.
+	unsent, err := strconv.Atoi(msg.Header.Get("Nats-Pending-Messages"))
+	if pull.left.messages -= unsent; err != nil || pull.left.isSpent() {
+		pull.reply = ""
+	}
 	switch code, description := statusOf(msg); {
 	case code == "408", description == "Batch Completed":
 	case description == "Message Size Exceeds MaxBytes":
-		p.oversized = p.oversized || !pull.served
+		p.oversized = p.oversized || !pull.served && pull.reply == ""
 	case code == statusNoResponders:
 		return fmt.Errorf("%s does not answer: it was deleted, or has no leader", p.consumer)
 	default:

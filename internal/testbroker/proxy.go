@@ -177,6 +177,11 @@ func (p *Proxy) Down() {
 // Up accepts connections again after Down.
 func (p *Proxy) Up() error {
 	listener, err := net.Listen("tcp", p.Address())
+	// A child process that is being started has a copy of each socket for a moment, even one that is closed here.
+	for deadline := time.Now().Add(time.Second); err != nil && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+		listener, err = net.Listen("tcp", p.Address())
+	}
 	if err != nil {
 		return err
 	}
