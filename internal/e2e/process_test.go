@@ -41,7 +41,7 @@ func TestMain(m *testing.M) {
 
 // routerProcess is `router run`, which a test can stop and start again.
 type routerProcess struct {
-	t      *testing.T
+	t      testing.TB
 	config string
 	log    lockedBuffer
 
@@ -52,7 +52,7 @@ type routerProcess struct {
 }
 
 // newRouter writes the config into a folder of its own.
-func newRouter(t *testing.T, config string) *routerProcess {
+func newRouter(t testing.TB, config string) *routerProcess {
 	t.Helper()
 	r := &routerProcess{t: t, config: filepath.Join(t.TempDir(), "router.hcl")}
 	r.configure(config)
@@ -69,7 +69,7 @@ func newRouter(t *testing.T, config string) *routerProcess {
 	return r
 }
 
-func startRouter(t *testing.T, config string) *routerProcess {
+func startRouter(t testing.TB, config string) *routerProcess {
 	t.Helper()
 	r := newRouter(t, config)
 	r.start()
@@ -94,7 +94,7 @@ func (r *routerProcess) try(args ...string) (string, error) {
 	return runCommand(r.t, append(args, "--admin", address[1])...)
 }
 
-func runCommand(t *testing.T, args ...string) (string, error) {
+func runCommand(t testing.TB, args ...string) (string, error) {
 	t.Helper()
 	output, err := routerCommand(t, args...).CombinedOutput()
 	return string(output), err
@@ -118,14 +118,17 @@ func (r *routerProcess) awaitStatus(what string, holds func(router.RouteStatus) 
 
 func (r *routerProcess) awaitRoutes(what string, holds func([]router.RouteStatus) bool) {
 	r.t.Helper()
-	eventually(r.t, what, func() bool {
-		var status admin.Status
-		must(r.t, json.Unmarshal([]byte(r.operate("status", "--json")), &status))
-		return holds(status.Routes)
-	})
+	eventually(r.t, what, func() bool { return holds(r.routes()) })
 }
 
-func expectText(t *testing.T, got string, wanted ...string) {
+func (r *routerProcess) routes() []router.RouteStatus {
+	r.t.Helper()
+	var status admin.Status
+	must(r.t, json.Unmarshal([]byte(r.operate("status", "--json")), &status))
+	return status.Routes
+}
+
+func expectText(t testing.TB, got string, wanted ...string) {
 	t.Helper()
 	for _, want := range wanted {
 		if !strings.Contains(got, want) {
@@ -134,7 +137,7 @@ func expectText(t *testing.T, got string, wanted ...string) {
 	}
 }
 
-func routerCommand(t *testing.T, args ...string) *exec.Cmd {
+func routerCommand(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	self, err := os.Executable()
 	must(t, err)
@@ -184,7 +187,7 @@ func (r *routerProcess) awaitLog(text string) {
 	eventually(r.t, fmt.Sprintf("the log says %q", text), func() bool { return strings.Contains(r.log.String()[r.logStart:], text) })
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
+func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(*patience); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -193,7 +196,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

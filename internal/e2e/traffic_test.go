@@ -42,22 +42,22 @@ func (tr traffic) nth(n int) *message.Message {
 	return m
 }
 
-func (tr traffic) fill(t *testing.T, queue *testbroker.Queue) {
+func (tr traffic) fill(t testing.TB, queue *testbroker.Queue) {
 	t.Helper()
 	tr.fillPart(t, queue, 0, tr.count)
 }
 
-func (tr traffic) fillPart(t *testing.T, queue *testbroker.Queue, first, end int) {
+func (tr traffic) fillPart(t testing.TB, queue *testbroker.Queue, first, end int) {
 	t.Helper()
 	must(t, transfer.Fill(patient(t), bridgeTo(t, queue), queue.Address(), end-first, func(n int) *message.Message { return tr.nth(first + n) }))
 }
 
-func send(t *testing.T, queue *testbroker.Queue, messages ...*message.Message) {
+func send(t testing.TB, queue *testbroker.Queue, messages ...*message.Message) {
 	t.Helper()
 	must(t, transfer.Fill(patient(t), bridgeTo(t, queue), queue.Address(), len(messages), func(n int) *message.Message { return messages[n] }))
 }
 
-func take(t *testing.T, queue *testbroker.Queue, count int) []*message.Message {
+func take(t testing.TB, queue *testbroker.Queue, count int) []*message.Message {
 	t.Helper()
 	taken, err := transfer.Take(patient(t), bridgeTo(t, queue), queue.Address(), count)
 	must(t, err)
@@ -65,7 +65,7 @@ func take(t *testing.T, queue *testbroker.Queue, count int) []*message.Message {
 }
 
 // expectEmpty proves that a queue has nothing, by finding a new message at its front.
-func expectEmpty(t *testing.T, queue *testbroker.Queue) {
+func expectEmpty(t testing.TB, queue *testbroker.Queue) {
 	t.Helper()
 	send(t, queue, &message.Message{Body: []byte("the end")})
 	if first := take(t, queue, 1)[0]; string(first.Body) != "the end" {
@@ -74,7 +74,12 @@ func expectEmpty(t *testing.T, queue *testbroker.Queue) {
 }
 
 // depth is how many messages a JetStream stream has.
-func depth(t *testing.T, queue *testbroker.Queue) int {
+func depth(t testing.TB, queue *testbroker.Queue) int {
+	t.Helper()
+	return int(streamState(t, queue).Msgs)
+}
+
+func streamState(t testing.TB, queue *testbroker.Queue) jetstream.StreamState {
 	t.Helper()
 	conn, err := nats.Connect(queue.URL.String(), nats.UserInfo(testbroker.Username, testbroker.Password))
 	must(t, err)
@@ -83,10 +88,10 @@ func depth(t *testing.T, queue *testbroker.Queue) int {
 	must(t, err)
 	stream, err := client.Stream(t.Context(), queue.Name)
 	must(t, err)
-	return int(stream.CachedInfo().State.Msgs)
+	return stream.CachedInfo().State
 }
 
-func bridgeTo(t *testing.T, queue *testbroker.Queue) bridge.Broker {
+func bridgeTo(t testing.TB, queue *testbroker.Queue) bridge.Broker {
 	t.Helper()
 	broker, err := dial.Broker(queue.Endpoint())
 	must(t, err)
@@ -94,7 +99,7 @@ func bridgeTo(t *testing.T, queue *testbroker.Queue) bridge.Broker {
 }
 
 // patient also serves a test's cleanup, by which time its own context has ended.
-func patient(t *testing.T) context.Context {
+func patient(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), *patience)
 	t.Cleanup(cancel)
 	return ctx
@@ -102,7 +107,7 @@ func patient(t *testing.T) context.Context {
 
 // audit consumes a queue and checks what arrives against the traffic.
 type audit struct {
-	t       *testing.T
+	t       testing.TB
 	traffic traffic
 	stop    func()
 
@@ -114,12 +119,16 @@ type audit struct {
 }
 
 // watch consumes until the audit ends, through restarts of the broker.
-func (tr traffic) watch(t *testing.T, queues ...*testbroker.Queue) *audit {
+func (tr traffic) watch(t testing.TB, queues ...*testbroker.Queue) *audit {
+	return tr.watchThrough(t, func(queue *testbroker.Queue) bridge.Broker { return bridgeTo(t, queue) }, queues...)
+}
+
+func (tr traffic) watchThrough(t testing.TB, reach func(*testbroker.Queue) bridge.Broker, queues ...*testbroker.Queue) *audit {
 	a := &audit{t: t, traffic: tr, seen: make([]bool, tr.count)}
 	ctx, cancel := context.WithCancel(t.Context())
 	var consumer sync.WaitGroup
 	for _, queue := range queues {
-		broker := bridgeTo(t, queue)
+		broker := reach(queue)
 		consumer.Go(func() {
 			for ctx.Err() == nil {
 				_ = transfer.Drain(ctx, broker, queue.Address(), a.record) // a loss shows in the counts

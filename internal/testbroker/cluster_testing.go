@@ -30,6 +30,14 @@ func (c *Cluster) Queue(t testing.TB) *Queue {
 	return c.Nodes[0].Queue(t)
 }
 
+// Stream is like Queue, but with the server's defaults, which keep what was read.
+func (c *Cluster) Stream(t testing.TB, options QueueOptions) *Queue {
+	t.Helper()
+	keeping := *c.Nodes[0].Broker
+	keeping.queues = natsQueues{cluster: c}
+	return keeping.QueueWith(t, options)
+}
+
 // MustLeader is [Cluster.Leader] for a test.
 func (c *Cluster) MustLeader(t testing.TB, stream string) *Node {
 	t.Helper()
