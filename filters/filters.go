@@ -9,8 +9,8 @@ package filters
 
 import (
 	"bytes"
-	"compress/gzip"
 	"embed"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"io/fs"
@@ -18,6 +18,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sync"
+	"weak"
+
+	"github.com/klauspost/compress/gzip"
 
 	"github.com/wasmrouter/wasmrouter/wasm"
 )
@@ -41,18 +45,42 @@ func Names() []string {
 	return names
 }
 
-// Builtin returns the module of a built-in filter.
+// Builtin returns the module of a built-in filter. Callers share it, and must not change it.
 func Builtin(name string) ([]byte, bool) {
+	inflated.Lock()
+	defer inflated.Unlock()
+	module := inflated.modules[name].Value()
+	if module == nil {
+		content, err := inflate(name)
+		if err != nil {
+			return nil, false
+		}
+		module = &content
+		inflated.modules[name] = weak.Make(module)
+	}
+	return *module, true
+}
+
+// inflated has the modules that were asked for since the last garbage collection,
+// so that hundreds of routes with one filter do not each inflate it.
+var inflated = struct {
+	sync.Mutex
+	modules map[string]weak.Pointer[[]byte]
+}{modules: map[string]weak.Pointer[[]byte]{}}
+
+func inflate(name string) ([]byte, error) {
 	compressed, err := modules.ReadFile("modules/" + name + ".wasm.gz")
 	if err != nil {
-		return nil, false
+		return nil, err
 	}
 	reader, err := gzip.NewReader(bytes.NewReader(compressed))
 	if err != nil {
-		return nil, false
+		return nil, err
 	}
-	module, err := io.ReadAll(reader)
-	return module, err == nil
+	// A gzip file ends in the size of its content.
+	module := make([]byte, binary.LittleEndian.Uint32(compressed[len(compressed)-4:]))
+	_, err = io.ReadFull(reader, module)
+	return module, err
 }
 
 // WriteSource writes a built-in filter's source and test into dir, as a Go

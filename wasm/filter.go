@@ -2,8 +2,10 @@ package wasm
 
 import (
 	"fmt"
+	"math"
 	"runtime"
 	"sync"
+	"time"
 
 	"github.com/wasmrouter/wasmrouter/message"
 )
@@ -12,7 +14,7 @@ import (
 //
 // It has one place for each core. Every place is at all times an instance in
 // idle, a blank memory in vacant, or held by one call. Instances are started
-// only when all that exist are busy.
+// only when all that exist are busy, and retired when they have gone unused.
 type Filter struct {
 	name   string
 	host   *Host
@@ -23,6 +25,8 @@ type Filter struct {
 
 	idle   chan *instance
 	vacant chan *memory
+	// sweeper is running whenever a place holds any memory.
+	sweeper *time.Timer
 
 	closing   chan struct{}
 	interrupt func() // closes closing, once
@@ -40,6 +44,7 @@ func newFilter(host *Host, code *module, spec Spec, config []byte) *Filter {
 	for range places {
 		f.vacant <- new(memory)
 	}
+	f.sweeper = time.AfterFunc(math.MaxInt64, f.sweep)
 	return f
 }
 
@@ -83,7 +88,8 @@ func (f *Filter) acquire() (*instance, error) {
 		return nil, ErrClosed
 	case blank := <-f.vacant:
 		guest := newInstance(f, blank)
-		if err := guest.start(); err != nil {
+		err := guest.start()
+		if f.sweeper.Reset(guest.idleLimit()); err != nil {
 			f.vacant <- guest.close()
 			return nil, fmt.Errorf("%w: %w", ErrCannotStart, err)
 		}
@@ -112,6 +118,7 @@ func (f *Filter) Close() {
 				blank.release()
 			}
 		}
+		f.sweeper.Stop()
 		f.host.forget(f)
 	})
 }

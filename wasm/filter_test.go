@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/wasm"
@@ -41,11 +43,28 @@ func wantEqual[T any](t *testing.T, got, want T) {
 	}
 }
 
-func TestNextInstanceSeesNothingOfTheLast(t *testing.T) {
-	// It traps if a byte is set, after which the byte must be blank again.
+// runsOnce sets a byte, and traps if it was set.
+func runsOnce() []byte {
 	const load8, store8, ifThen = "\x2d\x00\x00", "\x3a\x00\x00", "\x04\x40"
 	at := const32(60_000)
-	filter := load(t, wasm.Spec{Module: guest{filter: at + load8 + ifThen + trap + end + at + const32(1) + store8}.assemble()})
+	return guest{filter: at + load8 + ifThen + trap + end + at + const32(1) + store8}.assemble()
+}
+
+func TestUnusedInstanceIsRetired(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		filter := load(t, wasm.Spec{Module: runsOnce()})
+		for range 3 {
+			applyOne(t, filter, &message.Message{})
+			time.Sleep(21 * time.Second)
+		}
+		applyOne(t, filter, &message.Message{})
+		time.Sleep(19 * time.Second)
+		wantFailure(t, filter, &message.Message{}, "unreachable")
+	})
+}
+
+func TestNextInstanceSeesNothingOfTheLast(t *testing.T) {
+	filter := load(t, wasm.Spec{Module: runsOnce()})
 	for range 2 * runtime.GOMAXPROCS(0) {
 		applyOne(t, filter, &message.Message{})
 		wantFailure(t, filter, &message.Message{}, "unreachable")

@@ -8,10 +8,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"log/slog"
 	"maps"
 	"slices"
@@ -30,6 +30,7 @@ var ErrCannotStart = errors.New("cannot start")
 type HostOptions struct {
 	// CacheDir keeps compiled modules from run to run. It holds machine code, so
 	// only this user may write to it. If it is empty or unusable, each run compiles.
+	// Past 256 MiB, the modules that have gone unused the longest are removed.
 	CacheDir string
 	// Logger gets what filters log. The default is [slog.Default].
 	Logger *slog.Logger
@@ -51,15 +52,25 @@ type Host struct {
 	options HostOptions
 
 	lock    sync.Mutex
-	modules map[[sha256.Size]byte]*module
+	modules map[digest]*module
 	filters map[*Filter]struct{} // nil once closed
+}
+
+// digest tells modules apart within this process. It is taken for every filter,
+// and SHA-256 would cost more than starting one.
+type digest [2]uint64
+
+var digestSeeds = [...]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
+
+func digestOf(module []byte) digest {
+	return digest{maphash.Bytes(digestSeeds[0], module), maphash.Bytes(digestSeeds[1], module)}
 }
 
 // NewHost makes a host, which holds nothing until a filter is loaded. It lasts
 // until [Host.Close], not until the context ends, so that a drain can use it.
 func NewHost(_ context.Context, options HostOptions) *Host {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
-	return &Host{options: options, modules: map[[sha256.Size]byte]*module{}, filters: map[*Filter]struct{}{}}
+	return &Host{options: options, modules: map[digest]*module{}, filters: map[*Filter]struct{}{}}
 }
 
 // Load checks and compiles a module and starts one instance, so that a bad
@@ -89,7 +100,11 @@ func (h *Host) load(ctx context.Context, spec Spec) (*Filter, error) {
 	}
 	detach := context.AfterFunc(ctx, filter.interrupt)
 	first, err := filter.acquire()
-	if err == nil {
+	switch {
+	case err != nil:
+	case h.isCrowded() && first.startTook < quickStart:
+		filter.retire(first)
+	default:
 		filter.idle <- first
 	}
 	if !detach() {
@@ -102,10 +117,19 @@ func (h *Host) load(ctx context.Context, spec Spec) (*Filter, error) {
 	return filter, nil
 }
 
+// isCrowded reports whether there are so many filters that an instance of each
+// would weigh on the process before any message has come.
+func (h *Host) isCrowded() bool {
+	const fewFilters = 8
+	h.lock.Lock()
+	defer h.lock.Unlock()
+	return len(h.filters) > fewFilters
+}
+
 // register makes a filter that has no instance yet. Modules compile one at a
-// time, since each compilation uses every core.
+// time, since each compilation takes tens of megabytes.
 func (h *Host) register(ctx context.Context, spec Spec, config []byte) (*Filter, error) {
-	digest := sha256.Sum256(spec.Module)
+	digest := digestOf(spec.Module)
 	h.lock.Lock()
 	defer h.lock.Unlock()
 	if h.filters == nil {

@@ -43,6 +43,8 @@ type instance struct {
 	memoryAtStart    int
 	trapped          bool
 	napped           time.Duration
+	startTook        time.Duration
+	ranSinceSweep    bool
 	encoded          []byte
 
 	// The rest is about the call that is running.
@@ -65,8 +67,9 @@ func newInstance(owner *Filter, blank *memory) *instance {
 }
 
 func (in *instance) start() error {
+	began := time.Now()
 	err := in.runStart()
-	in.memoryAtStart = len(in.memory.bytes)
+	in.memoryAtStart, in.startTook, in.ranSinceSweep = len(in.memory.bytes), time.Since(began), true
 	in.console.flush(in.owner.report)
 	if errors.Is(err, errOutOfTime) {
 		return fmt.Errorf("took more than %v (start_timeout)", in.limits.StartTimeout)
@@ -123,7 +126,7 @@ func (in *instance) filter(m *message.Message, out []*message.Message) ([]*messa
 	in.limits = in.owner.limits.forSize(len(in.encoded) + len(m.Body))
 	in.budget.reset(in.limits.Timeout)
 	in.memory.limit, in.memory.refused = in.limits.Memory, false
-	in.body = m.Body
+	in.body, in.ranSinceSweep = m.Body, true
 
 	reply, err := in.exchange(in.filterExport, in.encoded)
 	switch {

@@ -112,11 +112,43 @@ func TestCache(t *testing.T) {
 	if cold, warm := warns(dir), warns(dir); cold || warm {
 		t.Error("a good cache is called unusable")
 	}
-	entries, _ := filepath.Glob(filepath.Join(dir, "*", "*"))
+	entries, _ := filepath.Glob(filepath.Join(dir, "*", "*", "*"))
 	wantEqual(t, len(entries), 1)
 	wantEqual(t, os.WriteFile(entries[0], []byte("damaged"), 0o600), nil)
 	if !warns(dir) || !warns(entries[0]) {
 		t.Error("no warning of a damaged cache, or of a file in its place")
+	}
+}
+
+func TestCacheDropsWhatWasUsedLongestAgo(t *testing.T) {
+	dir := t.TempDir()
+	loadOnce := func(module guest) {
+		own := wasm.NewHost(t.Context(), wasm.HostOptions{CacheDir: dir})
+		defer own.Close()
+		_, err := own.Load(t.Context(), wasm.Spec{Module: module.assemble()})
+		wantEqual(t, err, nil)
+	}
+	age := func(entry string, days int) {
+		then := time.Now().AddDate(0, 0, -days)
+		wantEqual(t, os.Chtimes(entry, then, then), nil)
+	}
+	loadOnce(echo)
+	kept, _ := filepath.Glob(filepath.Join(dir, "*"))
+	age(kept[0], 9)
+	loadOnce(echo)
+	var large []string
+	for days, name := range []string{strings.Repeat("a", 64), strings.Repeat("b", 64), strings.Repeat("c", 64), "not-an-entry"} {
+		entry := filepath.Join(dir, name)
+		code := filepath.Join(entry, "code")
+		wantEqual(t, errors.Join(os.Mkdir(entry, 0o700), os.WriteFile(code, nil, 0o600), os.Truncate(code, 100<<20)), nil)
+		age(entry, days+1)
+		large = append(large, entry)
+	}
+	loadOnce(guest{})
+	for _, entry := range append(kept, large...) {
+		if _, err := os.Stat(entry); (err != nil) != (entry == large[2]) {
+			t.Errorf("%s: got error %v", entry, err)
+		}
 	}
 }
 

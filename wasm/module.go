@@ -2,10 +2,9 @@ package wasm
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -26,6 +25,10 @@ const (
 	exportStackPointer = "__stack_pointer"
 )
 
+// compileWorkers is few because each holds over 10 MB for a Go module. With one,
+// wazero would not stop for a cancelled context.
+const compileWorkers = 2
+
 // module is a metered, compiled module. It has a runtime of its own, so that
 // closing it leaves nothing behind.
 type module struct {
@@ -37,7 +40,7 @@ type module struct {
 	namesUnits    bool
 
 	// These belong to the host.
-	digest [sha256.Size]byte
+	digest digest
 	users  int
 }
 
@@ -50,7 +53,10 @@ func compile(ctx context.Context, binary []byte, options HostOptions) (*module, 
 		initialMemory: int64(metered.InitialPages) * pageSize,
 		namesUnits:    slices.Contains(metered.Imports, meter.Import{Module: importModule, Name: importNamesUnits}),
 	}
-	err = m.build(ctx, metered.Binary, options.CacheDir)
+	entry, isNew := cacheEntry(options.CacheDir, metered.Binary)
+	if err = m.build(ctx, metered.Binary, entry); err == nil && isNew {
+		pruneCache(options.CacheDir, cacheSize)
+	}
 	if cacheErr := err; cacheErr != nil && options.CacheDir != "" && ctx.Err() == nil {
 		// wazero reports a full, read-only or damaged cache as it does a bad module.
 		m.close()
@@ -66,6 +72,10 @@ func compile(ctx context.Context, binary []byte, options HostOptions) (*module, 
 		m.close()
 		return nil, fmt.Errorf("the module cannot be used: %w", err)
 	}
+	if len(metered.Binary) > 1<<20 {
+		// Or the collector would let the heap grow to twice what compiling took.
+		debug.FreeOSMemory()
+	}
 	return m, nil
 }
 
@@ -78,7 +88,7 @@ func (m *module) build(ctx context.Context, binary []byte, cacheDir string) (err
 		config = config.WithCompilationCache(m.cache)
 	}
 	m.runtime = wazero.NewRuntimeWithConfig(ctx, config)
-	m.compiled, err = m.runtime.CompileModule(experimental.WithCompilationWorkers(ctx, runtime.GOMAXPROCS(0)), binary)
+	m.compiled, err = m.runtime.CompileModule(experimental.WithCompilationWorkers(ctx, compileWorkers), binary)
 	return err
 }
 

@@ -49,7 +49,7 @@ func (s *rewriter) code(in *reader, out *writer) {
 		in.fail("a function is larger than %d MiB", maxFunctionSize>>20)
 		return
 	}
-	b := body{rewriter: s, in: reader{rest: content}, out: make(writer, 0, len(content)*3/2), locals: s.functionParams[s.bodies]}
+	b := body{rewriter: s, in: reader{rest: content}, out: s.scratch[:0], locals: s.functionParams[s.bodies]}
 	var head writer
 	b.declareLocals(&head)
 	fuel := b.instructions()
@@ -76,6 +76,7 @@ func (s *rewriter) code(in *reader, out *writer) {
 	out.unsigned(uint32(len(head) + len(b.out)))
 	out.bytes(head...)
 	out.bytes(b.out...)
+	s.scratch = b.out
 	s.bodies++
 }
 
@@ -113,7 +114,8 @@ func (b *body) instructions() int {
 			b.out.bytes(opcode)
 			b.blockType(&b.in, &b.out)
 			b.out.indexed(opGlobalGet, b.fuelGlobal())
-			b.regions = append(b.regions, region{blankAt: b.out.blankConstant()})
+			b.out.bytes(opI32Const)
+			b.regions = append(b.regions, region{blankAt: b.out.blank()})
 			b.shape.loopDepth = max(b.shape.loopDepth, len(b.regions)-1)
 			b.takeFuel(&b.out)
 		case opEnd:
@@ -124,7 +126,7 @@ func (b *body) instructions() int {
 			case len(b.regions) == 1:
 				return current.fuel
 			default:
-				b.out.fillConstant(current.blankAt, current.fuel)
+				b.out.fill(current.blankAt, current.fuel)
 				b.regions = b.regions[:len(b.regions)-1]
 			}
 		case opCall, opCallIndirect:

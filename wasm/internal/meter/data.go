@@ -27,6 +27,10 @@ func (s *rewriter) dataCount(in *reader, out *writer) {
 	out.unsigned(in.unsigned())
 }
 
+func (s *rewriter) expectSegments(count uint32) {
+	s.segments = make([]segment, 0, min(count, maxSegments))
+}
+
 // data only collects a segment. [rewriter.addSegments] writes them all.
 func (s *rewriter) data(in *reader, _ *writer) {
 	kind := in.below(3, "segment kind")
@@ -69,22 +73,29 @@ func (s *rewriter) addSegments(out *writer) uint32 {
 // cuts its data into tens of thousands, at every run of zeros, and the runtime's
 // cost for each would be most of starting an instance.
 func join(segments []segment) []segment {
+	byAddress := func(a, b segment) int { return cmp.Compare(a.address, b.address) }
+	sorted := segments
+	if !slices.IsSortedFunc(sorted, byAddress) {
+		sorted = slices.Clone(segments)
+		slices.SortFunc(sorted, byAddress)
+	}
 	var joined []segment
-	for _, next := range slices.SortedFunc(slices.Values(segments), func(a, b segment) int { return cmp.Compare(a.address, b.address) }) {
-		gap := int64(math.MaxInt64)
-		if len(joined) > 0 {
-			gap = next.address - joined[len(joined)-1].end()
+	for len(sorted) > 0 {
+		run := 1
+		for run < len(sorted) && sorted[run].address-sorted[run-1].end() <= widestGap {
+			if sorted[run].address < sorted[run-1].end() {
+				return segments
+			}
+			run++
 		}
-		switch {
-		case next.passive || gap < 0:
-			return segments
-		case gap > widestGap:
-			next.content = slices.Clip(next.content) // so that appending leaves the original alone
-			joined = append(joined, next)
-		default:
-			last := &joined[len(joined)-1]
-			last.content = append(append(last.content, make([]byte, gap)...), next.content...)
+		whole := segment{address: sorted[0].address, content: make([]byte, sorted[run-1].end()-sorted[0].address)}
+		for _, part := range sorted[:run] {
+			if part.passive {
+				return segments
+			}
+			copy(whole.content[part.address-whole.address:], part.content)
 		}
+		joined, sorted = append(joined, whole), sorted[run:]
 	}
 	return joined
 }

@@ -107,7 +107,7 @@ func (r *reader) finish() error {
 	return r.err
 }
 
-// writer builds a module's bytes, with each number in its shortest form.
+// writer builds a module's bytes, with each number but a blank in its shortest form.
 type writer []byte
 
 func (w *writer) bytes(values ...byte) { *w = append(*w, values...) }
@@ -137,13 +137,13 @@ func (w *writer) constant(value int64) {
 	w.signed(value)
 }
 
-// blankConstant writes an i32.const that [writer.fillConstant] completes later.
-func (w *writer) blankConstant() (at int) {
-	w.bytes(opI32Const, 0x80, 0x80, 0x80, 0x80, 0)
+// blank leaves room for a number, not negative, that [writer.fill] writes later.
+func (w *writer) blank() (at int) {
+	w.bytes(0x80, 0x80, 0x80, 0x80, 0)
 	return len(*w) - 5
 }
 
-func (w *writer) fillConstant(at int, value int) {
+func (w *writer) fill(at int, value int) {
 	for i := range 5 {
 		(*w)[at+i] |= byte(value>>(7*i)) & 0x7f
 	}

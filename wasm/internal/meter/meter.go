@@ -73,6 +73,8 @@ type section struct {
 	name   string
 	item   func(*rewriter, *reader, *writer)
 	single bool
+	// expect hears how many items there are, before the first.
+	expect func(*rewriter, uint32)
 	// extend appends further items, and says how many.
 	extend func(*rewriter, *writer) uint32
 }
@@ -90,7 +92,7 @@ var sections = []section{
 	{id: 9, name: "element", item: (*rewriter).element},
 	{id: 12, name: "data count", item: (*rewriter).dataCount, single: true},
 	{id: 10, name: "code", item: (*rewriter).code},
-	{id: 11, name: "data", item: (*rewriter).data, extend: (*rewriter).addSegments},
+	{id: 11, name: "data", item: (*rewriter).data, expect: (*rewriter).expectSegments, extend: (*rewriter).addSegments},
 }
 
 // Rewrite adds metering to a module, or says why it cannot.
@@ -100,17 +102,14 @@ func Rewrite(original []byte) (*Module, error) {
 		return nil, err
 	}
 	var state rewriter
-	out := append(make(writer, 0, len(original)*5/4), header...)
+	out := append(make(writer, 0, len(original)*3/2), header...)
 	for i, section := range sections {
 		if contents[i] == nil && section.extend == nil {
 			continue
 		}
-		content, err := section.rewrite(&state, contents[i])
-		if err != nil {
+		if err := section.rewrite(&state, contents[i], &out); err != nil {
 			return nil, fmt.Errorf("its %s section: %w", section.name, err)
 		}
-		out.bytes(section.id)
-		out.sized(content)
 	}
 	state.Binary = out
 	return &state.Module, nil
@@ -143,28 +142,38 @@ func split(module []byte) ([][]byte, error) {
 	return contents, in.err
 }
 
-func (s section) rewrite(state *rewriter, content []byte) ([]byte, error) {
+// rewrite writes straight into the module, since a section may have megabytes.
+func (s section) rewrite(state *rewriter, content []byte, out *writer) error {
 	in := reader{rest: content}
-	var items writer
+	out.bytes(s.id)
+	sizeAt := out.blank()
+	start := len(*out)
 	if s.single {
-		s.item(state, &in, &items)
-		return items, in.finish()
+		s.item(state, &in, out)
+	} else {
+		countAt := out.blank()
+		out.fill(countAt, int(s.rewriteItems(state, &in, out)))
 	}
-	var count, written uint32
-	if content != nil {
+	out.fill(sizeAt, len(*out)-start)
+	return in.finish()
+}
+
+func (s section) rewriteItems(state *rewriter, in *reader, out *writer) (written uint32) {
+	var count uint32
+	if in.rest != nil {
 		count = in.count()
 	}
+	if s.expect != nil {
+		s.expect(state, count)
+	}
 	for i := uint32(0); i < count && in.err == nil; i++ {
-		before := len(items)
-		if s.item(state, &in, &items); len(items) > before {
+		before := len(*out)
+		if s.item(state, in, out); len(*out) > before {
 			written++
 		}
 	}
 	if s.extend != nil {
-		written += s.extend(state, &items)
+		written += s.extend(state, out)
 	}
-	var out writer
-	out.unsigned(written)
-	out.bytes(items...)
-	return out, in.finish()
+	return written
 }

@@ -25,6 +25,7 @@ type rewriter struct {
 	bodies         int
 	totalLocals    uint64
 	effort         float64
+	scratch        writer // for the next function
 	segments       []segment
 	namesSegments  bool // whether code may name a segment by its index
 }
