@@ -35,5 +35,6 @@ $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 	mv bin/golangci-lint $@
 
+# For example: make bench BENTO=~/bin/bento BENCH_FLAGS='-row js-js -runs 5'
 bench: build
-	go run ./bench -router bin/router
+	go run ./bench -router bin/router $(if $(BENTO),-bento $(BENTO)) $(BENCH_FLAGS)

@@ -1,67 +1,100 @@
-// Command bench drains a backlog through the router and through a bare relay,
-// in turns, and prints what each achieved.
+// Command bench measures the router against a bare relay and against its peers, in
+// turns, checks every run's output, and prints each target as met or missed.
 package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
-
-	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+	"syscall"
+	"time"
 )
 
+// roles are what this program does when it runs itself, so that each has a process to measure.
+var roles = map[string]func(ctx context.Context, arguments []string) error{
+	relayRole: relay, publisherRole: publish, routerRole: runRouter,
+}
+
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	run := compare
-	if len(os.Args) > 1 && os.Args[1] == relayCommand {
-		run = func(ctx context.Context) error { return relay(ctx, os.Args[2], os.Args[3], os.Args[4]) }
+	var err error
+	if len(os.Args) > 1 && roles[os.Args[1]] != nil {
+		err = roles[os.Args[1]](ctx, os.Args[2:])
+	} else {
+		err = compare(ctx, parseOptions(os.Args[1:]), os.Stdout, os.Stderr)
 	}
-	if err := run(ctx); err != nil {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func compare(ctx context.Context) error {
-	var load workload
-	routerPath := flag.String("router", "bin/router", "the router's binary")
-	runs := flag.Int("runs", 5, "runs of each contender; the table has the medians")
-	flag.IntVar(&load.messages, "messages", 200_000, "the backlog")
-	flag.IntVar(&load.size, "size", 1024, "bytes in each body")
-	flag.IntVar(&load.units, "units", 1000, "units that the messages are dealt out to")
-	flag.IntVar(&load.held, "held", 0, "messages to hold before the backlog; only for contenders with a store")
-	flag.BoolVar(&load.outage, "outage", false, "store the whole backlog first, and time only its drain; only for contenders with a store")
-	flag.DurationVar(&load.duplicateWindow, "duplicate-window", 0, "how long the destination remembers message IDs, if not NATS's two minutes")
-	only := flag.String("only", "", "the contenders to run, with commas between them")
-	flag.Parse()
+type options struct {
+	router, bento, profiles, chart string
+	rows, only                     []string
+	runs                           int
+	// load has the changes to each row's own workload.
+	load            workload
+	outage          bool
+	duplicateWindow time.Duration
+}
 
-	broker, err := testbroker.NATSLimits.Launch()
+func parseOptions(arguments []string) (o options) {
+	list := func(into *[]string) func(string) error {
+		return func(text string) error { *into = strings.Split(text, ","); return nil }
+	}
+	flags := flag.NewFlagSet("bench", flag.ExitOnError)
+	flags.StringVar(&o.router, "router", "", "the router's binary; without one, this program runs the router's code itself")
+	flags.StringVar(&o.bento, "bento", "", "Bento's binary; without one, Bento is left out")
+	flags.StringVar(&o.profiles, "profiles", "", "a folder for a CPU profile of each run of the router; it overrides -router")
+	flags.StringVar(&o.chart, "chart", "", "a file for the chart, as SVG")
+	flags.Func("row", "the rows to run, with commas between them and * for any text: "+rowNames(), list(&o.rows))
+	flags.Func("only", "the contenders to run, with commas between them and * for any text", list(&o.only))
+	flags.IntVar(&o.runs, "runs", 3, "runs of each contender; the table has the medians")
+	flags.IntVar(&o.load.messages, "messages", 0, "the backlog, if not each row's own")
+	flags.IntVar(&o.load.size, "size", 1024, "bytes in each body")
+	flags.IntVar(&o.load.units, "units", 1000, "units that the messages are dealt out to")
+	flags.IntVar(&o.load.held, "held", 0, "instead of the rows, time a store's backlog behind this many held messages")
+	flags.BoolVar(&o.outage, "outage", false, "instead of the rows, store the whole backlog first and time only its drain")
+	flags.DurationVar(&o.duplicateWindow, "duplicate-window", 0, "how long the destination remembers message IDs, if not NATS's two minutes")
+	_ = flags.Parse(arguments) // it exits on an error
+	return o
+}
+
+// compare goes on after a failure, so that one contender does not cost the whole table.
+func compare(ctx context.Context, o options, out, progress io.Writer) error {
+	rows, err := chooseRows(o)
 	if err != nil {
 		return err
 	}
-	defer broker.Close()
+	lab, err := newLab(o, progress)
+	if err != nil {
+		return err
+	}
+	defer lab.close()
 
-	contenders := slices.DeleteFunc(append([]contender{relayContender()}, routerContenders(*routerPath, load)...), func(c contender) bool {
-		return *only != "" && !slices.Contains(strings.Split(*only, ","), c.name)
-	})
-	if len(contenders) == 0 {
-		return fmt.Errorf("there is no contender %q", *only)
-	}
-	results := make([][]measurement, len(contenders))
-	for run := range *runs {
-		for i, contender := range contenders {
-			measured, err := measure(ctx, broker, contender, load)
-			if err != nil {
-				return fmt.Errorf("%s, run %d: %w", contender.name, run+1, err)
-			}
-			results[i] = append(results[i], measured)
+	var results []result
+	var failures []error
+	for _, row := range rows {
+		measured, err := lab.measureRow(ctx, row)
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", row.name, err))
+		}
+		results = append(results, measured)
 	}
-	fmt.Printf("JetStream to JetStream: %d messages of %d bytes in %d units, medians of %d runs\n\n", load.messages, load.size, load.units, *runs)
-	return printTable(os.Stdout, contenders, results)
+	fmt.Fprintf(out, "Bodies of %d bytes in %d units, medians of %d runs. CPU is in µs for each message.\n\n", o.load.size, o.load.units, o.runs)
+	failures = append(failures, printFigures(out, results), printTargets(out, results))
+	if o.chart != "" {
+		failures = append(failures, os.WriteFile(o.chart, chart(results), 0o644))
+	}
+	return errors.Join(failures...)
 }

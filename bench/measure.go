@@ -1,119 +1,174 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
-	"regexp"
-	"strconv"
+	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
 )
 
-const runTimeout = 20 * time.Minute
-
-type measurement struct {
-	perSecond float64
-	// cpuMicros is the contender's own, for each message. It leaves out the broker's.
-	cpuMicros float64
-	peakMiB   float64
+// contender moves messages from one queue to another until it is stopped.
+type contender struct {
+	name string
+	// unordered says that it does not promise order.
+	unordered bool
+	// hasStore says that it takes messages while the destination is away.
+	hasStore          bool
+	isRouter, isBento bool
+	start             func(context.Context, *job) (*worker, error)
 }
 
-// measure makes one run on fresh queues, and checks its output.
-func measure(ctx context.Context, broker *testbroker.Broker, contender contender, load workload) (_ measurement, err error) {
-	ctx, cancel := context.WithTimeout(ctx, runTimeout)
-	defer cancel()
-	var queues [2]*testbroker.Queue
-	for i := range queues {
-		if queues[i], err = broker.NewQueue(testbroker.QueueOptions{}); err != nil {
-			return measurement{}, err
-		}
-		defer func() { err = errors.Join(err, queues[i].Delete()) }()
-	}
-	from, to := queues[0], queues[1]
-	if err := load.fill(ctx, from); err != nil {
-		return measurement{}, err
-	}
-
-	if load.outage {
-		if err := to.Delete(); err != nil {
-			return measurement{}, err
-		}
-	}
-
-	dir, err := os.MkdirTemp("", "bench")
-	if err != nil {
-		return measurement{}, err
-	}
-	defer os.RemoveAll(dir)
-	var total measurement
-	if load.outage {
-		// A new process drains it, so that a small backlog comes from disk as a large one does.
-		if err := total.run(ctx, contender, dir, from, to, func(ctx context.Context) error { return awaitTaken(ctx, from) }); err != nil {
-			return total, err
-		}
-		if err := to.Declare(); err != nil {
-			return total, err
-		}
-	}
-	if load.duplicateWindow > 0 {
-		if err := setDuplicateWindow(ctx, to, load.duplicateWindow); err != nil {
-			return total, err
-		}
-	}
-	err = total.run(ctx, contender, dir, from, to, func(ctx context.Context) error {
-		took, err := awaitArrivals(ctx, to, load.messages)
-		total.perSecond = float64(load.messages) / took.Seconds()
-		return err
-	})
-	if err != nil {
-		return total, err
-	}
-	total.cpuMicros /= float64(load.messages)
-	return total, load.verify(ctx, to)
+// job is one run, as its contender sees it.
+type job struct {
+	lab *lab
+	// name is unlike any other job's.
+	name string
+	// dir is for the contender's files.
+	dir      string
+	from, to place
+	load     workload
 }
 
-// run has the contender work until await returns, and adds its CPU time and memory to m.
-func (m *measurement) run(ctx context.Context, contender contender, dir string, from, to *testbroker.Queue, await func(context.Context) error) error {
-	command, err := contender.command(dir, from, to)
-	if err != nil {
-		return err
-	}
-	var log bytes.Buffer
-	command.Stdout, command.Stderr = &log, &log
-	if err := command.Start(); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	exited := make(chan error, 1)
-	go func() {
-		exited <- command.Wait()
-		cancel()
-	}()
-
-	err = await(ctx)
-	m.peakMiB = max(m.peakMiB, peakMiB(command.Process.Pid))
-	if err = errors.Join(err, command.Process.Signal(os.Interrupt), <-exited); err != nil {
-		return fmt.Errorf("%w\n%s", err, &log)
-	}
-	m.cpuMicros += float64((command.ProcessState.UserTime() + command.ProcessState.SystemTime()).Microseconds())
-	return nil
+// result has the runs of each contender of a row. One that failed has none.
+type result struct {
+	row
+	runs map[string][]measurement
 }
 
-var peakLine = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
+// series is what the runs of one row share.
+type series struct {
+	*lab
+	row
+	// source is kept from run to run if it is a stream.
+	source queue
+	// destinationName stays the same, so that a store can be drained more than once.
+	destinationName string
+	brokers         []int
+}
 
-// peakMiB is the most memory that a process has had resident, or zero where
-// there is no /proc. The figure from wait4 would include its parent's.
-func peakMiB(pid int) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	match := peakLine.FindSubmatch(status)
-	if match == nil {
-		return 0
+func (l *lab) measureRow(ctx context.Context, r row) (_ result, err error) {
+	measured := result{r, map[string][]measurement{}}
+	s := &series{lab: l, row: r, destinationName: newName()}
+	for _, p := range []product{r.from, r.to} {
+		server, err := l.server(ctx, p)
+		if err != nil {
+			return measured, err
+		}
+		s.brokers = slices.Compact(append(s.brokers, server.pid))
 	}
-	kiB, _ := strconv.Atoi(string(match[1])) // it is digits
-	return float64(kiB) / 1024
+	defer func() { err = errors.Join(err, s.removeSource()) }()
+
+	for run := range l.runs {
+		for turn := range r.contenders {
+			// Each run starts with the next contender, so that none always follows the same one.
+			c := r.contenders[(run+turn)%len(r.contenders)]
+			if len(measured.runs[c.name]) < run || ctx.Err() != nil {
+				continue
+			}
+			began := time.Now()
+			m, failure := s.measure(ctx, c, run)
+			if failure != nil {
+				fmt.Fprintf(l.progress, "%s, %s, run %d: failed\n", r.name, c.name, run+1)
+				err = errors.Join(err, fmt.Errorf("%s, run %d: %w", c.name, run+1, failure))
+				delete(measured.runs, c.name)
+				continue
+			}
+			fmt.Fprintf(l.progress, "%s, %s, run %d: %.0f msg/s (%.1f s in all)\n", r.name, c.name, run+1, m.perSecond, time.Since(began).Seconds())
+			measured.runs[c.name] = append(measured.runs[c.name], m)
+		}
+	}
+	return measured, err
+}
+
+func (s *series) removeSource() (err error) {
+	if s.source != nil {
+		err, s.source = s.source.remove(), nil
+	}
+	return err
+}
+
+// prepareSource leaves the source unread, with the backlog in it if the run starts with one.
+func (s *series) prepareSource(ctx context.Context) (err error) {
+	if s.source != nil && (!s.source.place().isStream() || s.method == paced) {
+		if err := s.removeSource(); err != nil {
+			return err
+		}
+	}
+	if s.source == nil {
+		source, err := s.newQueue(ctx, s.from, newName())
+		if err != nil {
+			return err
+		}
+		s.source = source
+	}
+	if s.method == paced {
+		return nil
+	}
+	return s.source.fill(ctx, s.row.load)
+}
+
+// measure makes one run into a new queue, and checks its output.
+func (s *series) measure(ctx context.Context, c contender, run int) (m measurement, err error) {
+	j := &job{lab: s.lab, name: fmt.Sprintf("%s.%s.%d", s.name, c.name, run+1), load: s.row.load}
+	j.dir = filepath.Join(s.dir, j.name)
+	if err := os.Mkdir(j.dir, 0o700); err != nil {
+		return m, err
+	}
+	defer os.RemoveAll(j.dir)
+	var storingMiB float64
+	if s.method == outage {
+		storingMiB, err = s.prepareStore(ctx, c, j)
+	} else {
+		err = s.prepareSource(ctx)
+	}
+	if err != nil {
+		return m, err
+	}
+	to, err := s.newQueue(ctx, s.to, s.destinationName)
+	if err != nil {
+		return m, err
+	}
+	defer func() { err = errors.Join(err, to.remove()) }()
+	if j.to = to.place(); s.source != nil {
+		j.from = s.source.place()
+	}
+
+	watch := watcher{count: to.arrived, brokers: s.brokers}
+	if s.method == distant {
+		proxy, err := testbroker.NewProxy(j.to.url.Host)
+		if err != nil {
+			return m, err
+		}
+		defer proxy.Close()
+		proxy.SetLatency(roundTrip / 2)
+		j.to.url, watch.limit = &url.URL{Scheme: j.to.url.Scheme, Host: proxy.Address()}, distantLimit
+	}
+	if watch.worker, err = c.start(ctx, j); err != nil {
+		return m, err
+	}
+	m, arrived, err := s.observe(ctx, watch, to)
+	m.peakMiB = max(storingMiB, peakMiB(watch.worker.pid))
+	if err = watch.worker.stop(err); err != nil {
+		return m, err
+	}
+	return m, check(ctx, to, j.load, !c.unordered, arrived, arrived < j.load.arrivals())
+}
+
+func (s *series) observe(ctx context.Context, watch watcher, to queue) (_ measurement, arrived int, err error) {
+	load := s.row.load
+	if s.method == paced {
+		m, err := measureLatency(ctx, watch, s.source.(*stream), to.(*stream), load)
+		return m, load.messages, err
+	}
+	if _, _, err := to.arrived(ctx); errors.Is(err, errors.ErrUnsupported) {
+		watch.count = watch.worker.sent // the check afterwards holds the router to its word
+	}
+	first, last, err := watch.await(ctx, load.arrivals())
+	return measureBetween(first, last, load), last.count, err
 }

@@ -1,15 +1,9 @@
 package main
 
 import (
-	"context"
-	"fmt"
 	"math/rand/v2"
 	"strconv"
-	"time"
 
-	"github.com/wasmrouter/wasmrouter/bridge/dial"
-	"github.com/wasmrouter/wasmrouter/internal/testbroker"
-	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -18,60 +12,67 @@ type workload struct {
 	messages, size, units int
 	// held is how many messages come first that no destination takes, each in a unit of its own.
 	held int
-	// outage keeps the destination away until the source is empty, so that the backlog is drained from the store.
-	outage bool
-	// duplicateWindow, if set, replaces the destination stream's two minutes.
-	duplicateWindow time.Duration
+	// total says that order must hold between units too.
+	total bool
+	// transformed says that only the orders from the EU must arrive, which is three in
+	// four, with their secrets hidden and compressed with zstd.
+	transformed bool
 }
 
-const bodyStart = `{"id":"%010d","note":"`
+const (
+	// The keys are sorted, so that a contender that parses and rewrites a body leaves the same bytes.
+	bodyStart, bodyMiddle, bodyEnd = `{"id":"`, `","note":"`, `","secret":"`
+	idDigits                       = 10
+	secret, hiddenSecret           = "4000123456", "[redacted]"
+	regionProperty                 = "region"
+)
 
-func (w workload) nth(n int) *message.Message {
-	random := rand.New(rand.NewPCG(uint64(n), 0))
-	body := fmt.Appendf(make([]byte, 0, w.size+32), bodyStart, n)
-	for len(body) < w.size-2 {
-		body = strconv.AppendInt(append(body, "item "...), random.Int64N(1000), 10)
+// prose is what the notes are cut from, so that making a body costs only a copy.
+var prose = func() (text []byte) {
+	random := rand.New(rand.NewPCG(1, 0))
+	for len(text) < 1<<18 {
+		text = strconv.AppendInt(append(text, "item "...), random.Int64N(1000), 10)
 	}
-	body = append(body[:max(w.size-2, len(fmt.Sprintf(bodyStart, n)))], `"}`...)
-	return &message.Message{GroupID: "unit-" + strconv.Itoa(n%w.units), Body: body}
+	return text
+}()
+
+func (w workload) appendBody(body []byte, n int, secret string) []byte {
+	id := strconv.Itoa(n)
+	body = append(append(append(append(body, bodyStart...), "0000000000"[len(id):]...), id...), bodyMiddle...)
+	left := w.size - len(bodyStart+bodyMiddle+bodyEnd+`"}`) - idDigits - len(secret)
+	for at := n * 7919 % len(prose); left > 0; at = 0 {
+		part := prose[at:min(at+left, len(prose))]
+		body, left = append(body, part...), left-len(part)
+	}
+	return append(append(append(body, bodyEnd...), secret...), `"}`...)
 }
 
-func (w workload) fill(ctx context.Context, queue *testbroker.Queue) error {
-	broker, err := dial.Broker(queue.Endpoint())
-	if err != nil {
-		return err
+func (w workload) unit(n int) string { return "unit-" + strconv.Itoa(n%w.units) }
+
+// wanted reports whether message n must arrive.
+func (w workload) wanted(n int) bool { return !w.transformed || n%4 != 1 }
+
+// arrivals is how many messages must arrive.
+func (w workload) arrivals() int {
+	if w.transformed {
+		return w.messages - (w.messages+2)/4
 	}
-	return transfer.Fill(ctx, broker, queue.Address(), w.held+w.messages, func(n int) *message.Message {
-		if n >= w.held {
-			return w.nth(n - w.held)
+	return w.messages
+}
+
+// nth is the message at a place in the source, counting the held ones.
+func (w workload) nth(place int) *message.Message {
+	if place < w.held {
+		return &message.Message{Type: "unwanted", GroupID: "held-" + strconv.Itoa(place), Body: w.appendBody(make([]byte, 0, w.size), place, secret)}
+	}
+	n := place - w.held
+	m := &message.Message{GroupID: w.unit(n), Body: w.appendBody(make([]byte, 0, w.size), n, secret)}
+	if w.transformed {
+		region := "US"
+		if w.wanted(n) {
+			region = "EU"
 		}
-		m := w.nth(n)
-		m.Type, m.GroupID = "unwanted", "held-"+strconv.Itoa(n)
-		return m
-	})
-}
-
-// verify fails unless the queue has the whole backlog, with each unit in order.
-func (w workload) verify(ctx context.Context, queue *testbroker.Queue) error {
-	broker, err := dial.Broker(queue.Endpoint())
-	if err != nil {
-		return err
+		m.Properties = message.Properties{{Name: regionProperty, Value: message.StringValue(region)}}
 	}
-	arrived := map[string]int{}
-	var wrong error
-	left := w.messages
-	err = transfer.Drain(ctx, broker, queue.Address(), func(m *message.Message) bool {
-		var unit int
-		_, _ = fmt.Sscanf(m.GroupID, "unit-%d", &unit) // a stranger fails the comparison
-		if n := unit + arrived[m.GroupID]*w.units; string(m.Body) != string(w.nth(n).Body) {
-			wrong = fmt.Errorf("message %d is lost, changed or out of order: %q has %.30s in its place", n, m.GroupID, m.Body)
-		}
-		arrived[m.GroupID]++
-		left--
-		return wrong == nil && left > 0
-	})
-	if err != nil {
-		return err
-	}
-	return wrong
+	return m
 }
