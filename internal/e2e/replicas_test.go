@@ -32,7 +32,9 @@ func startPair(t *testing.T, source testbroker.Kind, edit func(config string) st
 	return p
 }
 
-func withDefaultTimeout(config string) string { return strings.ReplaceAll(config, `timeout  = "60s"`, "") }
+func withDefaultTimeout(config string) string {
+	return strings.ReplaceAll(config, `timeout  = "60s"`, "")
+}
 
 // awaitRoles waits until one is active, the other stands by, and messages flow.
 func (p *pair) awaitRoles() {
