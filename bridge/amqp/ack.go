@@ -4,26 +4,44 @@ import (
 	"context"
 	"fmt"
 	"net"
-
-	"github.com/Azure/go-amqp"
+	"slices"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 )
 
-func (s *source) Ack(tags []bridge.Tag) error {
-	handles := make([]*amqp.Message, 0, len(tags))
+func (s *source) Ack(tags []bridge.Tag) (err error) {
+	ids := make([]uint32, 0, len(tags))
+	s.conn.socket.awaitRoom()
 	s.update(func() {
 		for _, tag := range tags {
-			if handle, found := s.window.Release(tag); found {
-				handles = append(handles, handle)
+			if handle, found := s.window.Release(tag); found && !handle.settled {
+				ids = append(ids, handle.id)
 			}
 		}
+		s.unflushed = s.unflushed || len(ids) > 0
+		err = s.accept(ids)
 	})
-	for _, handle := range handles {
-		s.unflushed = true
-		if err := s.receiver.AcceptMessage(context.Background(), handle); err != nil {
-			return fmt.Errorf("acknowledging to %v: %w", s.address, explain(err))
+	s.conn.socket.flush()
+	if err != nil {
+		return fmt.Errorf("acknowledging to %v: %w", s.address, explain(err))
+	}
+	return nil
+}
+
+// accept writes one disposition for each unbroken run, which a queue then takes in one step.
+func (s *source) accept(ids []uint32) error {
+	slices.Sort(ids)
+	s.link.mu.Lock()
+	defer s.link.mu.Unlock()
+	for len(ids) > 0 {
+		run := 1
+		for run < len(ids) && ids[run] == ids[run-1]+1 {
+			run++
 		}
+		if err := s.link.writeSettled(ids[0], ids[run-1]); err != nil {
+			return err
+		}
+		ids = ids[run:]
 	}
 	return nil
 }
@@ -59,18 +77,33 @@ func (s *source) followAcks(ctx context.Context) error {
 	// A drain goes through the queue. RabbitMQ holds acks back while a quorum queue is
 	// busy, and drops them if the session ends. There the first drain finds the queue
 	// done with what kept it busy, and the second follows the acks that this set free.
-	drains := 1
-	if s.quorum {
-		drains = 2
-	}
-	// go-amqp reports success for a drain during which the link dies. Only one more tells.
-	for range drains + 1 {
-		if err := s.receiver.DrainCredit(ctx, nil); err != nil {
-			return err
-		}
+	err := s.drain(ctx)
+	if err == nil && s.quorum {
+		err = s.drain(ctx)
 	}
 	s.update(func() { s.window.credit = 0 })
-	return nil
+	return err
+}
+
+// drain takes back all credit, and waits for the broker to say that it has none.
+func (s *source) drain(ctx context.Context) error {
+	l := &s.link
+	l.mu.Lock()
+	l.credit, l.draining = 0, true
+	err := l.writeFlow()
+	for err == nil && l.draining {
+		l.mu.Unlock()
+		select {
+		case <-l.flowed:
+		case <-l.ended:
+			err = l.err
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+		l.mu.Lock()
+	}
+	l.mu.Unlock()
+	return err
 }
 
 // Close does not close the link: on some brokers that deletes a subscription, and
@@ -84,6 +117,7 @@ func (s *source) Close(ctx context.Context) error {
 	if !broken {
 		stop := s.conn.abortAfter(ctx)
 		if err = s.Flush(ctx); err == nil && s.conn.shared == nil {
+			s.link.end(net.ErrClosed)
 			err = explain(s.session.Close(ctx))
 		}
 		stop()
@@ -96,8 +130,9 @@ func (s *source) Close(ctx context.Context) error {
 
 // leave gives up the connection, and says if the broker did not confirm that.
 func (s *source) leave(ctx context.Context) error {
+	s.link.end(net.ErrClosed)
 	err := s.conn.release(ctx, s.session)
-	s.pump.Wait()
+	s.workers.Wait()
 	s.update(func() { s.gone = true })
 	return err
 }

@@ -21,11 +21,9 @@ var orders = message.Address{Kind: message.Queue, Name: "orders"}
 
 func encoded(t testing.TB, d dialect, m *message.Message) []byte {
 	t.Helper()
-	native, err := newEncoder(d, orders).encode(m, bridge.Key{})
+	parts, err := newEncoder(d, orders).marshal(m, bridge.Key{})
 	must(t, err)
-	content, err := native.MarshalBinary()
-	must(t, err)
-	return content
+	return bytes.Join(parts[:], nil)
 }
 
 // asOthersSeeIt encodes m, and reads it with go-amqp's own decoder.

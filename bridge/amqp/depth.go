@@ -10,9 +10,6 @@ import (
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
-// answerAllowance is more than the broker sends in answer to one Depth.
-const answerAllowance = 16 << 10
-
 var errNotReading = errors.New("the window is full, so the broker's answer would not be read")
 
 // Depth is the queue's count of ready messages on RabbitMQ. AMQP itself has no way to count.
@@ -28,7 +25,7 @@ func (s *source) Depth(ctx context.Context) (int64, error) {
 	}
 	var depth int64
 	answered := make(chan error, 1)
-	s.pump.Go(func() {
+	s.workers.Go(func() {
 		ctx, cancel := s.conn.withGrace(context.WithoutCancel(ctx))
 		defer cancel()
 		var err error
@@ -53,12 +50,6 @@ func (s *source) isReading() bool {
 }
 
 func (s *source) askDepth(ctx context.Context) (int64, error) {
-	// On an idle source, the answers would add up to what looks like one huge message.
-	defer func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.partial = max(s.partial-answerAllowance, 0)
-	}()
 	if s.conn.rabbit {
 		state, err := management.Inspect(ctx, s.conn.Conn, s.conn.read(s.receiver.Address(), message.Queue).Name)
 		return int64(state.Ready), err

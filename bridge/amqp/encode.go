@@ -26,7 +26,8 @@ type encoder struct {
 	out        amqp.Message
 	header     amqp.MessageHeader
 	properties amqp.MessageProperties
-	data       [1][]byte
+	// bodyCode, unless zero, says that the body is not in out, and is binary or a string.
+	bodyCode byte
 	// The properties point at these.
 	replyTo           string
 	created, expiring time.Time
@@ -41,11 +42,12 @@ func newEncoder(d dialect, to message.Address) *encoder {
 	return &encoder{dialect: d, to: to, target: d.spell(to), annotations: amqp.Annotations{}, applicationProperties: map[string]any{}}
 }
 
+// encode leaves out a body that is bytes or text.
 func (e *encoder) encode(m *message.Message, key bridge.Key) (*amqp.Message, error) {
 	clear(e.annotations)
 	clear(e.applicationProperties)
 	e.out = amqp.Message{Header: &e.header, Properties: &e.properties}
-	e.rest, e.hasRest = message.Message{}, false
+	e.rest, e.hasRest, e.bodyCode = message.Message{}, false, 0
 
 	e.encodeHeader(m)
 	e.encodeProperties(m)
@@ -222,7 +224,7 @@ func (e *encoder) encodeBody(m *message.Message) message.BodyKind {
 	if m.ContentEncoding == "" && e.encodeValueBody(m) {
 		return m.Kind
 	}
-	e.data[0], e.out.Data = m.Body, e.data[:]
+	e.bodyCode = codeBinary32
 	switch {
 	case m.Kind == message.Unstated && m.ContentType != objectContentType:
 		return message.Unstated
@@ -247,7 +249,7 @@ func (e *encoder) encodeValueBody(m *message.Message) bool {
 		}
 	case message.Text:
 		if utf8.Valid(m.Body) {
-			e.out.Value = string(m.Body)
+			e.bodyCode = codeString32
 		}
 	case message.Map, message.Stream, message.Single:
 		value, err := message.ParseValueJSON(m.Body)
@@ -262,7 +264,7 @@ func (e *encoder) encodeValueBody(m *message.Message) bool {
 			e.out.Value = native
 		}
 	}
-	return e.out.Value != nil || e.out.Sequence != nil
+	return e.bodyCode != 0 || e.out.Value != nil || e.out.Sequence != nil
 }
 
 // typesWithAKind are the values that a reader takes for a body of their own kind.

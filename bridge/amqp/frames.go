@@ -11,74 +11,80 @@ import (
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
-// go-amqp decodes each message as it arrives, and closes the link on one that it
-// cannot decode, such as one with a char in it. The messages before that one can
-// then never be acknowledged. It also nests without limit, reads symbols as
-// strings and forgets the order of maps.
+// go-amqp logs in, and opens and closes sessions and links. The traffic of a source's or
+// sink's link goes past it: transfers, dispositions and flow. go-amqp would take each
+// frame through three goroutines, acknowledge each message by itself, and close the
+// link on a message that it cannot decode, such as one with a char in it.
 //
-// So a source has each transfer's payload wrapped in a data section on the way in:
+//	size:4  offset:1  type:1  channel:2  performative  payload
 //
-//	size   doff type channel   transfer performative                     payload
-//	size+8 doff type channel   transfer performative   00 53 75 b0 length   payload
-//
-// go-amqp then delivers the message's own bytes, one data section for each frame.
+// A performative is a list of fields under one of these descriptors.
+const (
+	performativeOpen = 0x10 + iota
+	performativeBegin
+	performativeAttach
+	performativeFlow
+	performativeTransfer
+	performativeDisposition
+	performativeDetach
+	performativeEnd
+)
 
 const (
 	frameHeaderSize = 8
-	// maxFrameSize is far above the 64 KiB that go-amqp asks for but does not enforce.
+	// maxFrameSize is far above the size that is asked for.
 	maxFrameSize = 16 << 20
 )
 
-var (
-	protocolHeader = []byte("AMQP")
-	dataSection    = []byte{codeDescribed, codeSmallULong, sectionData, codeBinary32}
-)
+var protocolHeader = []byte("AMQP")
 
-const (
-	performativeOpen     = 0x10
-	performativeAttach   = 0x12
-	performativeTransfer = 0x14
-	performativeEnd      = 0x17
-)
+// fields are those of a performative, as far as they matter here. The ones left out are null.
+type fields [10]message.Value
 
-// meter is told the size of each payload before it is read. An error ends the connection.
-type meter func(bytes int) error
+func (f *fields) has(index int) bool      { return f[index].Type() != message.TypeNull }
+func (f *fields) number(index int) uint32 { return uint32(f[index].Uint()) }
 
-// frameReader passes frames on, and wraps the payloads of sources.
+// frameReader gives each link its traffic, and passes all other frames on.
 type frameReader struct {
 	in *bufio.Reader
-	// wrap is set once a source is about to attach.
-	wrap atomic.Bool
-	// expected has a meter for the name of each source's link that is not yet attached,
-	// and meters has it from then on, by the channel of the link's session.
+	// expected has each link that is not yet attached, by its name.
 	expected sync.Map
-	meters   map[uint16]meter
 	// open is the fields of the broker's open frame, once that has passed.
 	open atomic.Pointer[message.Value]
-	// head is the rewritten start of the current frame that is still to be
-	// passed on, and rest is how many bytes follow it unchanged.
-	head    []byte
-	rest    int
-	scratch []byte
+
+	// Each session is either in begun or in links, by the broker's channel.
+	begun map[uint16]*sessionFlow
+	links map[uint16]*link
+	// busy are the links that have had transfers since the network was last read.
+	busy []*link
+	// rest is how much of the current frame is still to be passed on.
+	rest   int
+	fields fields
 }
 
 func (r *frameReader) Read(p []byte) (int, error) {
-	if len(r.head) == 0 && r.rest == 0 {
-		if err := r.startFrame(); err != nil {
+	for r.rest == 0 {
+		if err := r.nextFrame(); err != nil {
 			return 0, err
 		}
-	}
-	if len(r.head) > 0 {
-		n := copy(p, r.head)
-		r.head = r.head[n:]
-		return n, nil
 	}
 	n, err := r.in.Read(p[:min(len(p), r.rest)])
 	r.rest -= n
 	return n, err
 }
 
-func (r *frameReader) startFrame() error {
+// catchUp comes before each wait for the network, so what one read brings makes one batch.
+func (r *frameReader) catchUp() {
+	for _, l := range r.busy {
+		l.busy = false
+		l.receiver.caughtUp()
+	}
+	clear(r.busy)
+	r.busy = r.busy[:0]
+}
+
+// nextFrame either takes a whole frame, or leaves it in rest.
+func (r *frameReader) nextFrame() error {
 	header, err := r.in.Peek(frameHeaderSize)
 	if err != nil {
 		return err
@@ -87,49 +93,75 @@ func (r *frameReader) startFrame() error {
 		r.rest = frameHeaderSize
 		return nil
 	}
-	size, bodyAt := binary.BigEndian.Uint32(header), 4*int(header[4])
+	size, bodyAt, channel := int(binary.BigEndian.Uint32(header)), 4*int(header[4]), binary.BigEndian.Uint16(header[6:])
 	if size < frameHeaderSize || size > maxFrameSize {
 		return fmt.Errorf("the peer sent %q, which is not AMQP 1.0: check the port, and amqp against amqps", header)
 	}
-	r.rest = int(size)
-	channel := binary.BigEndian.Uint16(header[6:])
-	if r.rest <= bodyAt || !r.wrap.Load() && r.open.Load() != nil {
+	if size <= bodyAt {
+		r.rest = size
 		return nil
 	}
-
-	start, err := r.in.Peek(min(r.rest, readBufferSize))
+	start, err := r.in.Peek(min(size, readBufferSize))
 	if err != nil {
 		return err
 	}
-	body := decoder{data: start[bodyAt:]}
-	performative := body.descriptor()
-	switch performative {
-	case performativeOpen:
+	body := decoder{data: start[bodyAt:], keepsDescribed: true}
+	performative, l := body.descriptor(), r.links[channel]
+	if performative == performativeOpen {
 		r.open.Store(new(body.value(0)))
-	case performativeAttach:
-		if found, ok := r.expected.LoadAndDelete(field(body.value(0), 0).Raw()); ok {
-			r.meters[channel], _ = found.(meter)
-		}
-	case performativeEnd:
-		delete(r.meters, channel)
 	}
-	measure := r.meters[channel]
-	if performative != performativeTransfer || measure == nil {
+	body.fields(r.fields[:])
+	if l == nil || performative < performativeFlow || performative > performativeDisposition {
+		r.watch(performative, channel)
+		r.rest = size
 		return nil
 	}
-	body.skipList()
 	if body.err != nil {
-		return fmt.Errorf("the broker sent a damaged transfer: %w", body.err)
+		return fmt.Errorf("the broker sent a damaged frame: %w", body.err)
 	}
-	payloadAt := len(start) - len(body.data)
-	r.rest -= payloadAt
-	if err := measure(r.rest); err != nil {
+	return r.take(l, performative, len(start)-len(body.data), size)
+}
+
+// take gives a frame to its link.
+func (r *frameReader) take(l *link, performative uint64, payloadAt, size int) (err error) {
+	switch {
+	case performative == performativeFlow:
+		l.flow(&r.fields)
+	case performative == performativeDisposition && l.sender != nil:
+		l.sender.disposition(&r.fields)
+	case performative == performativeTransfer && l.receiver != nil:
+		_, _ = r.in.Discard(payloadAt) // it has been peeked at
+		if err = l.receiver.transfer(&r.fields, r.in, size-payloadAt); !l.busy {
+			l.busy, r.busy = true, append(r.busy, l)
+		}
 		return err
 	}
-	r.scratch = append(append(r.scratch[:0], start[:payloadAt]...), dataSection...)
-	r.scratch = binary.BigEndian.AppendUint32(r.scratch, uint32(r.rest))
-	binary.BigEndian.PutUint32(r.scratch, uint32(len(r.scratch)+r.rest))
-	r.head = r.scratch
-	_, err = r.in.Discard(payloadAt)
+	_, err = r.in.Discard(size)
 	return err
+}
+
+// watch follows sessions and links through the frames that go-amqp acts on.
+func (r *frameReader) watch(performative uint64, channel uint16) {
+	f, session, l := &r.fields, r.begun[channel], r.links[channel]
+	switch {
+	case performative == performativeBegin:
+		r.begun[channel] = &sessionFlow{channel: uint16(f.number(0)), nextIncoming: f.number(1), window: int64(f.number(2))}
+	case performative == performativeFlow && session != nil:
+		session.update(f)
+	case performative == performativeAttach && session != nil:
+		found, _ := r.expected.LoadAndDelete(f[0].Raw())
+		if l, isOurs := found.(*link); isOurs {
+			l.attached(*session, f)
+			r.links[channel] = l
+			delete(r.begun, channel)
+		}
+	case performative == performativeDetach && l != nil:
+		l.end(endedBy(f[2]))
+	case performative == performativeEnd:
+		if l != nil {
+			l.end(endedBy(f[0]))
+		}
+		delete(r.links, channel)
+		delete(r.begun, channel)
+	}
 }

@@ -17,15 +17,21 @@ const (
 // greeting is what go-amqp keeps private of the broker's open frame.
 type greeting struct {
 	maxSessions int
+	// maxFrameSize is that of the frames to send.
+	maxFrameSize int
 	// idleTimeout is zero if the broker advertises none.
 	idleTimeout  time.Duration
 	capabilities []message.Value
 }
 
 func greetingOf(open *message.Value) greeting {
-	g := greeting{maxSessions: math.MaxUint16}
+	g := greeting{maxSessions: math.MaxUint16, maxFrameSize: maxUnsent}
 	if open == nil {
 		return g
+	}
+	if size := field(*open, 2); size.Type() != message.TypeNull {
+		const least = 512 // by the standard
+		g.maxFrameSize = int(min(max(size.Uint(), least), maxUnsent))
 	}
 	if lastChannel := field(*open, 3); lastChannel.Type() != message.TypeNull {
 		g.maxSessions = int(lastChannel.Uint()) + 1

@@ -49,9 +49,9 @@ func TestAKeyIsSeenByTheBrokerAndNotByTheNextRouter(t *testing.T) {
 			if [2]bool{hasProperty, native.Properties.MessageID == key.ID()} != want || hasProperty && property != key.ID() {
 				t.Errorf("place %d: the broker sees %v and %v", place, native.Properties.MessageID, native.ApplicationProperties)
 			}
-			content, err := native.MarshalBinary()
+			parts, err := e.marshal(sent, key)
 			must(t, err)
-			got, _, err := d.decode(content)
+			got, _, err := d.decode(slices.Concat(parts[:]...))
 			must(t, err)
 			if differences := bridgetest.Differences(sent, got); len(differences) > 0 || len(got.Properties) != len(sent.Properties) {
 				t.Errorf("place %d: %v %v", place, differences, got.Properties)

@@ -3,10 +3,10 @@ package amqp
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"sync"
 
 	"github.com/Azure/go-amqp"
@@ -19,28 +19,21 @@ import (
 const maxUnconfirmed = 4096
 
 type sink struct {
-	conn     *sharedConnection
-	session  *amqp.Session
-	traits   bridge.SinkTraits
-	sender   *amqp.Sender
+	conn    *sharedConnection
+	session *amqp.Session
+	link    link
+	address message.Address
+	traits  bridge.SinkTraits
+	// maxSize is the broker's limit on an encoded message, or zero.
+	maxSize  uint64
 	encoder  *encoder
 	reporter bridge.Reporter
+	// watcher waits for the link to end, and reports that.
+	watcher sync.WaitGroup
 
-	// unconfirmed holds pointers, so that an idle sink is small.
-	unconfirmed chan *pendingSend
-	// confirmer reports outcomes, in the order of the sends, until the link ends.
-	confirmer sync.WaitGroup
-	ended     chan struct{}
-	stop      context.CancelFunc
-}
-
-// pendingSend is a send that awaits its outcome.
-type pendingSend struct {
-	ref     uint64
-	size    int
-	receipt amqp.SendReceipt
-	// err is set, and receipt is not, if the link ended during the send.
-	err error
+	// pending has the sends from the delivery ID oldest on. The link's mutex guards both.
+	pending []pendingSend
+	oldest  uint32
 }
 
 func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter bridge.Reporter) (bridge.Sink, error) {
@@ -50,19 +43,13 @@ func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter br
 	if err != nil {
 		return nil, err
 	}
-	s := &sink{conn: c, reporter: reporter, ended: make(chan struct{})}
+	s := &sink{conn: c, reporter: reporter}
 	if err := s.attach(ctx, b, spec); err != nil {
+		s.link.end(err)
 		c.leave(s.session)
 		return nil, err
 	}
-	s.unconfirmed = make(chan *pendingSend, maxUnconfirmed)
-	var running context.Context
-	running, s.stop = context.WithCancel(context.Background())
-	s.confirmer.Go(func() {
-		err := s.confirm(running)
-		close(s.ended)
-		s.reporter.Broken(s.brokenBy(err))
-	})
+	s.watcher.Go(s.watch)
 	if !spec.Sender.IsZero() {
 		return settler{s, b.endpoint.DuplicateWindow}, nil
 	}
@@ -90,8 +77,12 @@ func (s *sink) attach(ctx context.Context, b *broker, spec bridge.SinkSpec) erro
 	s.traits.Delays = c.offers(delayedDelivery)
 	s.encoder = newEncoder(c.dialect, address)
 	s.encoder.keyPlace = keyPlace
+	s.address, s.link.sender = address, s
+	options := &amqp.SenderOptions{Name: rand.Text(), TargetCapabilities: capabilities(address)}
+	defer s.link.expect(c.socket, options.Name)()
+	var sender *amqp.Sender
 	if s.session, err = c.NewSession(ctx, nil); err == nil {
-		s.sender, err = s.session.NewSender(ctx, c.spell(address), &amqp.SenderOptions{TargetCapabilities: capabilities(address)})
+		sender, err = s.session.NewSender(ctx, c.spell(address), options)
 	}
 	if condition(err) == amqp.ErrCondUnauthorizedAccess { // the login has worked, so it is this address alone
 		return fmt.Errorf("%v %w for this user: %w", address, bridge.ErrBadAddress, explain(err))
@@ -99,129 +90,93 @@ func (s *sink) attach(ctx context.Context, b *broker, spec bridge.SinkSpec) erro
 	if err != nil {
 		return fmt.Errorf("attaching to %v: %w", address, explain(err))
 	}
+	s.maxSize = sender.MaxMessageSize()
 	return nil
 }
 
 func (s *sink) Traits() bridge.SinkTraits { return s.traits }
 
 func (s *sink) brokenBy(err error) error {
-	return fmt.Errorf("sending to %v: %w", s.encoder.to, explain(err))
+	return fmt.Errorf("sending to %v: %w", s.address, explain(err))
+}
+
+func (s *sink) watch() {
+	select {
+	case <-s.link.ended:
+	case <-s.conn.Done():
+		s.link.end(cmp.Or(s.conn.Err(), errors.New("the connection is closed")))
+	}
+	s.blame(s.link.err)
+	s.reporter.Broken(s.brokenBy(s.link.err))
 }
 
 func (s *sink) Send(ctx context.Context, batch []bridge.Envelope) error {
+	defer s.conn.socket.flush()
 	for _, envelope := range batch {
-		sent := &pendingSend{ref: envelope.Ref, size: envelope.Message.Size()}
-		encoded, err := s.encoder.encode(envelope.Message, envelope.Key)
-		if err == nil {
-			// Sender.Send would take "released" for success, and wait for each outcome.
-			sent.receipt, err = s.sender.SendWithReceipt(ctx, encoded, nil)
+		encoded, err := s.encoder.marshal(envelope.Message, envelope.Key)
+		size := sizeOf(encoded[:])
+		if err == nil && s.maxSize != 0 && uint64(size) > s.maxSize {
+			err = fmt.Errorf("the message takes %d bytes, and the broker's limit on size is %d", size, s.maxSize)
 		}
-		switch {
-		case err == nil:
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case endsLink(err):
-			sent.err = err
-		default:
-			// Nothing was sent: the message is over the link's size limit, or has no encoding.
-			s.reporter.Report(bridge.Result{Ref: sent.ref, Outcome: bridge.Refused, Reason: explain(err)})
-			continue
-		}
-		select {
-		case s.unconfirmed <- sent:
-		case <-s.ended:
-			return s.brokenBy(cmp.Or(sent.err, errors.New("the link has ended")))
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		if sent.err != nil {
-			return s.brokenBy(sent.err)
+		if err != nil {
+			s.reporter.Report(bridge.Result{Ref: envelope.Ref, Outcome: bridge.Refused, Reason: err})
+		} else if err := s.transmit(ctx, pendingSend{ref: envelope.Ref, size: size}, encoded); err != nil {
+			return cmp.Or(ctx.Err(), s.brokenBy(err))
 		}
 	}
 	return nil
 }
 
-func endsLink(err error) bool {
-	return errors.As(err, new(*amqp.LinkError)) || errors.As(err, new(*amqp.SessionError)) || errors.As(err, new(*amqp.ConnError))
+// transmit queues a message's frames, as the socket and the broker have room.
+func (s *sink) transmit(ctx context.Context, send pendingSend, rest payload) error {
+	l := &s.link
+	for started, more := false, true; more; started = true {
+		if err := s.lockWithRoom(ctx, !started); err != nil {
+			return err
+		}
+		if !started {
+			s.pending = append(s.pending, send)
+		}
+		part := rest.cut(s.conn.maxFrameSize - transferOverhead)
+		more = sizeOf(rest[:]) > 0
+		// On a session with one link, a delivery's ID is the count of those before it.
+		err := l.writeTransfer(l.deliveries, more, part[:]...)
+		if !more {
+			l.deliveries++
+			l.credit--
+		}
+		l.mu.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (s *sink) confirm(ctx context.Context) error {
+// lockWithRoom takes the link's mutex once a frame may go, unless it fails.
+func (s *sink) lockWithRoom(ctx context.Context, startsMessage bool) error {
+	l := &s.link
+	l.socket.awaitRoom()
 	for {
+		l.mu.Lock()
+		if l.err == nil && l.window > 0 && (!startsMessage || l.credit > 0 && len(s.pending) < maxUnconfirmed) {
+			return nil
+		}
+		l.mu.Unlock()
+		l.socket.flush()
 		select {
-		case sent := <-s.unconfirmed:
-			var state amqp.DeliveryState
-			err := sent.err
-			if err == nil {
-				state, err = sent.receipt.Wait(ctx)
-			}
-			if err != nil {
-				s.blame(sent, err)
-				return err
-			}
-			outcome, reason := s.outcomeOf(state)
-			if reason != nil {
-				reason = fmt.Errorf("%v: %w", s.encoder.to, reason)
-			}
-			s.reporter.Report(bridge.Result{Ref: sent.ref, Outcome: outcome, Reason: reason})
+		case <-l.flowed:
+		case <-l.ended:
+			return l.err
 		case <-ctx.Done():
-			return net.ErrClosed
-		case <-s.conn.Done():
-			return cmp.Or(s.conn.Err(), errors.New("the connection is closed"))
+			return ctx.Err()
 		}
-	}
-}
-
-// blame refuses the message that made the broker end the link, if that can be
-// told. Otherwise it would be sent again and again.
-func (s *sink) blame(oldest *pendingSend, err error) {
-	suspects := []*pendingSend{oldest}
-	for len(s.unconfirmed) > 0 {
-		suspects = append(suspects, <-s.unconfirmed)
-	}
-	if cause := condition(err); cause == amqp.ErrCondMessageSizeExceeded || faultOfMessage(cause) && len(suspects) == 1 {
-		largest := slices.MaxFunc(suspects, func(a, b *pendingSend) int { return a.size - b.size })
-		s.reporter.Report(bridge.Result{Ref: largest.ref, Outcome: bridge.Refused, Reason: explain(err)})
-	}
-}
-
-func faultOfMessage(cause amqp.ErrCond) bool {
-	return cause == amqp.ErrCondMessageSizeExceeded || cause == amqp.ErrCondDecodeError || cause == amqp.ErrCondInvalidField
-}
-
-func (s *sink) outcomeOf(state amqp.DeliveryState) (bridge.Outcome, error) {
-	// RabbitMQ releases a message only if it has no queue to put it on.
-	if _, released := state.(*amqp.StateReleased); released && s.conn.rabbit {
-		switch to := s.encoder.to; {
-		case to.Kind == message.Topic:
-			return bridge.Accepted, nil
-		case to.IsTemporary():
-			return bridge.TryLater, fmt.Errorf("it %w any more", bridge.ErrMissing)
-		}
-	}
-	switch state := state.(type) {
-	case *amqp.StateAccepted:
-		return bridge.Accepted, nil
-	case *amqp.StateReleased, *amqp.StateModified:
-		return bridge.TryLater, errors.New("the broker handed the message back, as it does when no queue is there to take it")
-	case *amqp.StateRejected:
-		switch {
-		case state.Error == nil && s.conn.rabbit:
-			return bridge.TryLater, errors.New("the queue is full or unavailable")
-		case state.Error == nil:
-			return bridge.Refused, errors.New("the broker rejected the message and gave no reason")
-		case faultOfMessage(state.Error.Condition):
-			return bridge.Refused, explain(state.Error)
-		default:
-			return bridge.TryLater, explain(state.Error)
-		}
-	default:
-		return bridge.Unknown, errors.New("the broker settled the message with no outcome")
 	}
 }
 
 func (s *sink) Close() error {
-	s.stop()
-	s.confirmer.Wait()
+	s.link.end(net.ErrClosed)
+	s.watcher.Wait()
 	s.conn.leave(s.session)
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -14,12 +13,14 @@ import (
 
 const (
 	readBufferSize = 64 << 10
-	// maxUnsent is how much may wait for the network before Write does.
+	// flushSize is how much is sent without waiting for a flush.
+	flushSize = 64 << 10
+	// maxUnsent is how much may wait for the network before a link does.
 	maxUnsent = 256 << 10
 )
 
-// socket is the connection as go-amqp sees it. go-amqp writes each frame by
-// itself; here they gather, and one goroutine sends whatever has gathered.
+// socket is the connection as go-amqp sees it. Its frames and those of the links
+// gather here, and one goroutine sends whatever has gathered.
 //
 // The socket keeps its own deadlines, and any failure ends both directions.
 type socket struct {
@@ -38,7 +39,7 @@ type socket struct {
 func newSocket(conn net.Conn, timeout time.Duration) *socket {
 	s := &socket{Conn: conn, timeout: timeout}
 	s.changed.L = &s.mu
-	s.frames.meters = map[uint16]meter{}
+	s.frames.begun, s.frames.links = map[uint16]*sessionFlow{}, map[uint16]*link{}
 	s.frames.in = bufio.NewReaderSize(readerFunc(s.receive), readBufferSize)
 	s.sender.Go(s.sendGathered)
 	return s
@@ -61,6 +62,7 @@ func (s *socket) Read(p []byte) (int, error) {
 }
 
 func (s *socket) receive(p []byte) (int, error) {
+	s.frames.catchUp()
 	_ = s.Conn.SetReadDeadline(time.Now().Add(s.timeout)) // if the connection is closed, Read says so
 	n, err := s.Conn.Read(p)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
@@ -69,19 +71,43 @@ func (s *socket) receive(p []byte) (int, error) {
 	return n, err
 }
 
+// Write takes one whole frame.
 func (s *socket) Write(p []byte) (int, error) {
+	s.awaitRoom()
+	defer s.flush()
+	if err := s.queue(p); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// awaitRoom waits while too much is unsent, unless the connection fails.
+func (s *socket) awaitRoom() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.err == nil && len(s.unsent) >= maxUnsent {
 		s.changed.Wait()
 	}
-	if s.err != nil {
-		return 0, s.err
-	}
-	s.unsent = append(s.unsent, p...)
-	s.changed.Broadcast()
-	return len(p), nil
 }
+
+// queue adds a frame to what the next flush sends. It never waits.
+func (s *socket) queue(head []byte, rest ...[]byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err != nil {
+		return s.err
+	}
+	s.unsent = append(s.unsent, head...)
+	for _, part := range rest {
+		s.unsent = append(s.unsent, part...)
+	}
+	if len(s.unsent) >= flushSize {
+		s.changed.Broadcast()
+	}
+	return nil
+}
+
+func (s *socket) flush() { s.changed.Broadcast() }
 
 func (s *socket) sendGathered() {
 	var sending []byte
@@ -105,13 +131,6 @@ func (s *socket) gather(spare []byte) []byte {
 	defer s.mu.Unlock()
 	for len(s.unsent) == 0 && !s.closing && s.err == nil {
 		s.changed.Wait()
-	}
-	// While go-amqp's goroutines have more frames ready, they go first.
-	for seen := 0; seen < len(s.unsent) && len(s.unsent) < readBufferSize; {
-		seen = len(s.unsent)
-		s.mu.Unlock()
-		runtime.Gosched()
-		s.mu.Lock()
 	}
 	gathered := s.unsent
 	s.unsent = spare

@@ -1,7 +1,6 @@
 package amqp
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,14 +13,11 @@ import (
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
-// oversizeAllowance is how far a message may exceed the size limit and still be
-// delivered, so that it can be dead-lettered. A larger one breaks the source.
-const oversizeAllowance = 64 << 20
-
 type source struct {
 	conn     *lease
 	session  *amqp.Session
 	receiver *amqp.Receiver
+	link     link
 	address  message.Address
 	// wildcard says that the address is a pattern of topics.
 	wildcard bool
@@ -31,18 +27,20 @@ type source struct {
 	// unflushed says that there have been acks since the last flush.
 	unflushed bool
 
-	// pump moves messages from go-amqp's queue, which has no bound, into the window.
-	pump sync.WaitGroup
+	// incoming is the socket's reader's.
+	incoming incoming
+	// workers wait for the link to end, or for the broker to answer.
+	workers sync.WaitGroup
 	// wake tells Receive to look again, and drained tells the socket's reader.
 	wake    chan struct{}
 	drained sync.Cond
 
 	mu     sync.Mutex
 	window window
-	// partial is the bytes read since a message last arrived, if the source is alone.
+	// partial is the bytes read of the incoming message.
 	partial int
-	// inTransit is the bytes read and not yet in the window, if it shares.
-	inTransit int
+	// quietSince is when messages last came, during a sort.
+	quietSince time.Time
 	// excess is how far the source is over its share of a shared connection.
 	excess int
 	// flushing says that an answer is awaited, so reading must go on, and no credit be given.
@@ -64,17 +62,17 @@ func (s *source) update(change func()) {
 	if s.err != nil || s.flushing {
 		return
 	}
-	if credit := s.window.grant(); credit > 0 {
-		_ = s.receiver.IssueCredit(uint32(credit)) // fails only during a flush
+	if s.window.grant() > 0 {
+		s.link.mu.Lock()
+		defer s.link.mu.Unlock()
+		s.link.credit = int64(s.window.credit)
+		_ = s.link.writeFlow() // watch learns why it fails
 	}
 }
 
 func (s *source) notify() {
 	s.drained.Signal()
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	signal(s.wake)
 }
 
 func (s *source) fail(err error) {
@@ -86,90 +84,24 @@ func (s *source) fail(err error) {
 	s.notify()
 }
 
-// admit bounds what the socket of a source that is alone reads: while the window overflows, and in one message.
-func (s *source) admit(bytes int) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for s.err == nil && !s.flushing && s.window.overflowing() {
-		s.drained.Wait()
-	}
-	if s.partial += bytes; s.partial-oversizeAllowance > s.maxSize {
-		return fmt.Errorf("the next message is far over the limit of %d bytes: raise max_message_size, or remove the message", s.maxSize)
-	}
-	return nil
-}
-
-// admitShared is admit where neighbours must not wait. Only credit holds the broker
-// back, so a run of messages far larger than the last ones can end the connection.
-func (s *source) admitShared(bytes int) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.inTransit += bytes
-	if s.countExcess(); s.excess == 0 || s.conn.shared.excess.Load() <= oversizeAllowance {
-		return nil
-	}
-	s.conn.banish()
-	return fmt.Errorf("%v sent far more bytes than its window over a shared connection, and will get one of its own", s.address)
-}
-
-// countExcess counts what is beyond one message and the most that sorting may hold.
-func (s *source) countExcess() {
-	const windows = 4
-	if s.conn.shared == nil {
-		return
-	}
-	var excess int
-	if over := s.window.Held().Bytes + s.inTransit - s.maxSize; over/windows > s.window.Limit().Bytes && !s.gone {
-		excess = over - windows*s.window.Limit().Bytes
-	}
-	if excess != s.excess {
-		s.conn.shared.excess.Add(int64(excess - s.excess))
-		s.excess = excess
-	}
-}
-
-func (s *source) receiveAll(patience time.Duration) error {
-	for sorting := s.window.IsSorting(); ; {
+// watch returns why the link has ended. Meanwhile it ends a sort for which nothing more
+// comes: the messages that were counted have expired, or gone to another consumer.
+func (s *source) watch(patience time.Duration) error {
+	for {
 		ctx, cancel := context.Background(), func() {}
-		if sorting {
-			ctx, cancel = context.WithTimeout(ctx, patience)
-		}
-		handle, err := s.receiver.Receive(ctx, nil)
-		cancel()
-		switch {
-		case err == nil:
-			next := s.decode(handle)
-			s.update(func() {
-				s.inTransit = max(s.inTransit-next.Size, 0)
-				// Once the source is closing, all that still comes counts against one bound.
-				if s.err == nil {
-					s.partial = 0
-					s.window.arrive(next)
-				}
-				sorting = s.window.IsSorting()
-			})
-		case errors.Is(err, context.DeadlineExceeded):
-			// The messages that were counted have expired, or gone to another consumer.
-			s.update(s.window.Sort)
-			sorting = false
-		default:
+		s.update(func() {
+			if time.Since(s.quietSince) >= patience {
+				s.window.Sort()
+			}
+			if s.window.IsSorting() {
+				ctx, cancel = context.WithDeadline(ctx, s.quietSince.Add(patience))
+			}
+		})
+		_, err := s.receiver.Receive(ctx, nil) // go-amqp is given no message
+		if cancel(); !errors.Is(err, context.DeadlineExceeded) {
 			return err
 		}
 	}
-}
-
-func (s *source) decode(handle *amqp.Message) arrival {
-	encoded := handle.GetData()
-	if len(handle.Data) > 1 {
-		encoded = bytes.Join(handle.Data, nil)
-	}
-	handle.Data = nil
-
-	a := arrival{Handle: handle, Size: len(encoded)}
-	if a.Message, a.Failures, a.Unreadable = s.conn.decode(encoded); a.Message != nil {
-		a.Message.Destination = s.destinationOf(a.Message)
-	}
-	return a
 }
 
 func (s *source) Receive(ctx context.Context, batch []bridge.Delivery) ([]bridge.Delivery, error) {

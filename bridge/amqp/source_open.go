@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/Azure/go-amqp"
 
@@ -47,7 +48,12 @@ func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge
 		_ = s.leave(ctx) // why it failed to open matters more
 		return nil, s.err
 	}
-	s.pump.Go(func() { s.fail(s.receiveAll(b.endpoint.SilenceLimit())) })
+	s.update(func() { s.quietSince = time.Now() }) // and gives the first credit
+	s.workers.Go(func() {
+		err := s.watch(b.endpoint.SilenceLimit())
+		s.link.end(err)
+		s.fail(err)
+	})
 	return s, nil
 }
 
@@ -135,14 +141,9 @@ func (s *source) prepareJMS(b *broker, spec bridge.SourceSpec, options *amqp.Rec
 }
 
 func (s *source) attach(ctx context.Context, from string, options *amqp.ReceiverOptions) (err error) {
-	frames, admit := &s.conn.socket.frames, meter(s.admit)
-	if s.conn.shared != nil {
-		admit = s.admitShared
-	}
 	options.Name = cmp.Or(options.Name, rand.Text())
-	frames.wrap.Store(true)
-	frames.expected.Store(options.Name, admit)
-	defer frames.expected.Delete(options.Name)
+	s.link.receiver = s
+	defer s.link.expect(s.conn.socket, options.Name)()
 	if s.session, err = s.conn.NewSession(ctx, nil); err != nil {
 		return err
 	}
@@ -159,6 +160,5 @@ func (s *source) attach(ctx context.Context, from string, options *amqp.Receiver
 		}
 		s.traits.ReplyAddress = s.address
 	}
-	s.update(func() {})
 	return nil
 }

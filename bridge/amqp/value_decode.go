@@ -17,12 +17,21 @@ import (
 //	00       a descriptor value, then the value that it describes
 const (
 	codeDescribed  = 0x00
-	codeSmallULong = 0x53
+	codeNull       = 0x40
+	codeTrue       = 0x41
+	codeFalse      = 0x42
+	codeUInt0      = 0x43
 	codeEmptyList  = 0x45
+	codeSmallULong = 0x53
+	codeUInt       = 0x70
 	codeBinary8    = 0xa0
 	codeString8    = 0xa1
 	codeBinary32   = 0xb0
 	codeString32   = 0xb1
+	codeList8      = 0xc0
+	codeMap8       = 0xc1
+	codeList32     = 0xd0
+	codeMap32      = 0xd1
 )
 
 // maxValues bounds the values in one message. An array can name billions in a few bytes.
@@ -41,6 +50,8 @@ type decoder struct {
 	err    error
 	// unsupported names a value that was well formed, but had to be read as null.
 	unsupported error
+	// keepsDescribed reads a described value as a list of its descriptor and itself.
+	keepsDescribed bool
 }
 
 func (d *decoder) fail(err error) {
@@ -67,7 +78,15 @@ func bigEndian(content []byte) (number uint64) {
 	return number
 }
 
-func (d *decoder) code() byte { return byte(bigEndian(d.take(1))) }
+func (d *decoder) code() byte {
+	if len(d.data) == 0 {
+		d.fail(errCutShort)
+		return 0
+	}
+	code := d.data[0]
+	d.data = d.data[1:]
+	return code
+}
 
 // length reads a size or a count, in the width that the code says.
 func (d *decoder) length(code byte) uint64 { return bigEndian(d.take(1 + 3*uint64(code>>4&1))) }
@@ -95,6 +114,33 @@ func (d *decoder) descriptor() uint64 {
 
 func (d *decoder) skipList() { d.content(d.code()) }
 
+// fields reads a list into items, as far as they reach, and makes the others null.
+func (d *decoder) fields(items []message.Value) {
+	clear(items)
+	switch code := d.code(); code {
+	case codeNull, codeEmptyList:
+	case codeList8, codeList32:
+		for i, count := 0, d.count(code); i < count && d.err == nil; i++ {
+			if item := d.value(1); i < len(items) {
+				items[i] = item
+			}
+		}
+	default:
+		d.fail(errCutShort)
+	}
+}
+
+// count reads how many values a collection has.
+func (d *decoder) count(code byte) int {
+	d.length(code)
+	count := d.length(code)
+	if d.values += count; d.values > maxValues {
+		d.fail(errTooMany)
+		return 0
+	}
+	return int(count)
+}
+
 func (d *decoder) value(depth int) message.Value { return d.valueOf(d.code(), depth) }
 
 func (d *decoder) valueOf(code byte, depth int) message.Value {
@@ -105,8 +151,10 @@ func (d *decoder) valueOf(code byte, depth int) message.Value {
 		d.fail(errTooDeep)
 		return message.Value{}
 	case code == codeDescribed:
-		d.value(depth + 1)
-		d.value(depth + 1)
+		descriptor, value := d.value(depth+1), d.value(depth+1)
+		if d.keepsDescribed {
+			return message.ListValue(descriptor, value)
+		}
 		return d.lacks("a described type")
 	case code >= 0xc0:
 		return d.collection(code, depth)
@@ -123,15 +171,15 @@ func (d *decoder) lacks(what string) message.Value {
 func (d *decoder) scalar(code byte, content []byte) message.Value {
 	number := bigEndian(content[:min(len(content), 8)])
 	switch code {
-	case 0x40:
+	case codeNull:
 		return message.Value{}
-	case 0x41, 0x42, 0x56:
-		return message.BoolValue(code == 0x41 || number != 0)
+	case codeTrue, codeFalse, 0x56:
+		return message.BoolValue(code == codeTrue || number != 0)
 	case 0x50:
 		return message.UByteValue(uint8(number))
 	case 0x60:
 		return message.UShortValue(uint16(number))
-	case 0x43, 0x52, 0x70:
+	case codeUInt0, 0x52, codeUInt:
 		return message.UIntValue(uint32(number))
 	case 0x44, codeSmallULong, 0x80:
 		return message.ULongValue(number)
@@ -175,11 +223,7 @@ func (d *decoder) scalar(code byte, content []byte) message.Value {
 }
 
 func (d *decoder) collection(code byte, depth int) message.Value {
-	d.length(code)
-	count := d.length(code)
-	if d.values += count; d.values > maxValues {
-		d.fail(errTooMany)
-	}
+	count := d.count(code)
 	isArray := code >= 0xe0
 	var itemCode byte
 	if isArray {

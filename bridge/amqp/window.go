@@ -1,12 +1,10 @@
 package amqp
 
 import (
-	"github.com/Azure/go-amqp"
-
 	"github.com/wasmrouter/wasmrouter/bridge/internal/prefetch"
 )
 
-type arrival = prefetch.Arrival[*amqp.Message]
+type arrival = prefetch.Arrival[delivery]
 
 // window decides how much credit the broker gets.
 //
@@ -14,21 +12,23 @@ type arrival = prefetch.Arrival[*amqp.Message]
 // given for as many as fit at the size of recent ones, and if much larger ones
 // follow, overflowing tells the source to stop reading.
 type window struct {
-	*prefetch.Window[*amqp.Message]
+	*prefetch.Window[delivery]
 	// credit is how many more the broker may send.
 	credit     int
 	recentSize int
 }
 
 func newWindow(count, bytes int) window {
-	return window{Window: prefetch.NewWindow[*amqp.Message](prefetch.Load{Count: count, Bytes: bytes})}
+	return window{Window: prefetch.NewWindow[delivery](prefetch.Load{Count: count, Bytes: bytes})}
 }
 
 func (w *window) arrive(a arrival) {
 	w.Arrive(a)
-	w.credit = max(w.credit-1, 0)
+	w.useCredit()
 	w.recentSize = max(a.Size, w.recentSize-w.recentSize/8, 1)
 }
+
+func (w *window) useCredit() { w.credit = max(w.credit-1, 0) }
 
 // grant returns the credit to give now.
 func (w *window) grant() int {
