@@ -35,7 +35,7 @@ func (b byAddress) OpenSink(ctx context.Context, spec SinkSpec, reporter Reporte
 		switch sample, err := s.sinkFor(ctx, spec.Address); {
 		case err == nil:
 			s.traits = sample.sink.Traits()
-			s.traits.OrderedBatch = 0
+			s.traits.OrderedBatch, s.traits.TakesRuns = 0, false
 		case !blamesAddress(err):
 			return nil, err
 		}

@@ -43,6 +43,9 @@ type SinkSpec struct {
 	Sender Key
 	// Unordered says that messages with no unit may pass each other.
 	Unordered bool
+	// MayRepeat says that the caller sends again whatever is put off. The sink may then
+	// put off a message that has arrived, if the broker would drop a prompt second copy.
+	MayRepeat bool
 }
 
 // SinkTraits are facts about an open sink that change what the engine does.
@@ -62,6 +65,8 @@ type SinkTraits struct {
 	// a prefix: no message of it is accepted unless all before it are. The
 	// engine then sends no larger batch, and may put a run of one unit in it.
 	OrderedBatch int
+	// TakesRuns says that the sink heeds [Envelope.Follows].
+	TakesRuns bool
 }
 
 // Envelope is one send.
@@ -77,7 +82,13 @@ type Envelope struct {
 	Address message.Address
 	// Unit is the message's unit or empty, for a sink that spreads its sends over several ways.
 	Unit string
+	// Follows says that this message must not be taken unless the one before it in the
+	// batch is. They form a run: at most [MaxRun] messages, each with a Key.
+	Follows bool
 }
+
+// MaxRun bounds a run.
+const MaxRun = 512
 
 // Reporter hears from a sink. Its methods do not block, and may be called from
 // any goroutine, also during Send.
@@ -116,7 +127,7 @@ const (
 	// Refused means that the broker will never take this message.
 	Refused
 	// Skipped means that the message was not taken only because another in its
-	// ordered batch was not, or because it was recalled.
+	// ordered batch or run was not, or because it was recalled.
 	Skipped
 )
 

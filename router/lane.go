@@ -60,7 +60,10 @@ type lane struct {
 	head, tail *job
 	// unsent is the first job that has not gone out since the lane was last at rest.
 	unsent *job
-	out    int
+	// length counts the jobs, and out those of them that are out.
+	length, out int
+	// stride is the longest that the next run may be. It is zero before the first.
+	stride int
 	// queuedAt is the outlet that has the lane in its ready list, if any.
 	queuedAt *outlet
 
@@ -97,6 +100,7 @@ func (l *lane) push(j *job) {
 		l.tail.next = j
 	}
 	l.tail = j
+	l.length++
 	if l.unsent == nil {
 		l.unsent = j
 	}
@@ -117,6 +121,24 @@ func (l *lane) remove(j *job) {
 		j.next.prev = j.prev
 	}
 	j.prev, j.next = nil, nil
+	l.length--
+}
+
+const (
+	// leastRun is the backlog from which a unit goes in runs. They cost the broker more
+	// than single messages, so units that take turns well enough do without.
+	leastRun    = 8
+	firstStride = 64
+)
+
+// nextRun is how many jobs may go as one run. It doubles while all are accepted.
+func (l *lane) nextRun() int {
+	if l.length < leastRun {
+		return 1
+	}
+	stride := cmp.Or(l.stride, firstStride)
+	l.stride = min(2*stride, bridge.MaxRun)
+	return stride
 }
 
 // takeUnsent marks the next job as out.

@@ -20,8 +20,9 @@ type link struct {
 	sender      bridge.Key
 	state       *connection
 	reconnector reconnector
-	unordered   bool
-	events      *mailbox[linkEvent]
+	// unordered and mayRepeat are as in the sink's spec.
+	unordered, mayRepeat bool
+	events               *mailbox[linkEvent]
 	// encode, if set, makes the message that is sent.
 	encode func(*message.Message) (*message.Message, error)
 	// replies, if set, relays the replies to what is sent.
@@ -81,7 +82,7 @@ func (l *link) runSession(ctx context.Context) (wasOpen, answered bool, reason e
 	work := newSignal()
 	s := &session{batches: newMailbox[[]bridge.Envelope](work), preparations: newMailbox[*preparation](work), events: l.events, giveUp: giveUp}
 	sink, err := open(ctx, l.place, func(ctx context.Context) (bridge.Sink, error) {
-		return l.place.Broker.OpenSink(ctx, bridge.SinkSpec{Address: l.place.Address, Sender: l.sender, Unordered: l.unordered}, s)
+		return l.place.Broker.OpenSink(ctx, bridge.SinkSpec{Address: l.place.Address, Sender: l.sender, Unordered: l.unordered, MayRepeat: l.mayRepeat}, s)
 	})
 	if errors.Is(err, bridge.ErrCannotSettle) {
 		err = fmt.Errorf(`exactly_once is refused: %w. Set guarantee = "at_least_once" on this to`, err)
@@ -180,9 +181,14 @@ func (l *link) encodeSome(s *session, batch []bridge.Envelope) (ready, rest []br
 		return len(ready[i].Message.Body)
 	})
 
-	ordered, kept := s.traits.OrderedBatch > 0, 0
+	// broken says that the message before is not in this Send.
+	ordered, kept, broken := s.traits.OrderedBatch > 0, 0, true
 	for i, failure := range failures[:done] {
-		if failure == nil {
+		if broken && batch[i].Follows {
+			s.Report(bridge.Result{Ref: batch[i].Ref, Outcome: bridge.Skipped})
+			continue
+		}
+		if broken = failure != nil; !broken {
 			ready[kept] = ready[i]
 			kept++
 			continue

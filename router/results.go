@@ -62,6 +62,9 @@ func (d *dispatcher) conclude(o *outlet, result bridge.Result) {
 		result.Outcome = bridge.Refused
 	}
 	l := j.lane
+	if result.Outcome != bridge.Accepted {
+		l.stride = 1
+	}
 	switch result.Outcome {
 	case bridge.Accepted:
 		if o == d.main && sentAt.After(d.lastAcceptedSend) {

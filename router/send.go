@@ -48,6 +48,13 @@ func (d *dispatcher) launchRun(l *lane, batch *sentBatch, envelopes []bridge.Env
 	if l.out > 0 && !pipelined {
 		return envelopes
 	}
+	first, runs := len(envelopes), !pipelined && !d.main.isOrdered()
+	switch {
+	case runs && d.main.session.traits.TakesRuns:
+		limit = min(limit, first+l.nextRun())
+	case runs:
+		limit = first + 1
+	}
 	for l.unsent.mayGo(now) {
 		if d.intercept(l.unsent, now) {
 			continue
@@ -56,11 +63,12 @@ func (d *dispatcher) launchRun(l *lane, batch *sentBatch, envelopes []bridge.Env
 		j.implicated = j.implicated || j.suspicions > 0 && d.lastAcceptedSend.After(j.suspectedAt)
 		envelope := d.main.launch(j, batch, d.now)
 		envelope.Message, envelope.Address, envelope.Unit = j.entry.Message, j.address, j.entry.Unit
+		envelope.Follows = runs && len(envelopes) > first
 		if d.route.Tracer != nil {
 			envelope.Message, j.endSpan = d.route.Tracer.Sending(d.route.Name, d.to.Name, j.entry)
 		}
 		envelopes = append(envelopes, envelope)
-		if len(envelopes) == limit || batch.bytes >= batchBytes || !pipelined && !d.main.isOrdered() {
+		if len(envelopes) == limit || batch.bytes >= batchBytes {
 			break
 		}
 	}

@@ -89,6 +89,7 @@ func (s *shift) newDispatcher(to *Destination) *dispatcher {
 	}
 	d.main = s.newOutlet(d, "to", to.Place, newConnection(logger))
 	d.main.pace, d.main.unordered = newPacer(to, s.partitions), route.Order == OrderNone
+	d.main.mayRepeat = route.guaranteeTo(to) == AtLeastOnce
 	d.main.needsDelays = to.DelaysAll && s.stored == nil
 	if to.AddressOf != nil {
 		d.main.place.Broker = bridge.ByAddress(to.Broker)

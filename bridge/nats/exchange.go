@@ -33,13 +33,14 @@ func newExchanger(p *publisher) (*exchanger, error) {
 
 func (e *exchanger) exchange(envelope bridge.Envelope, subject string, control ...wire.Header) (answer, error) {
 	e.lastTicket++
-	return e.conclude(e.lastTicket, envelope, subject, control...)
+	refusal, err := e.publish(envelope, subject, e.replySubject(e.lastTicket), control...)
+	return e.conclude(e.lastTicket, refusal, err)
 }
 
-// conclude sends the last message of an exchange, and returns the answer to it, or a
-// failure of one since the first ticket.
-func (e *exchanger) conclude(first uint64, envelope bridge.Envelope, subject string, control ...wire.Header) (answer, error) {
-	if refusal, err := e.publish(envelope, subject, e.replySubject(e.lastTicket), control...); refusal != nil || err != nil {
+// conclude follows the publishing of an exchange. It returns the answer to the last
+// message, or a failure of one since the first ticket.
+func (e *exchanger) conclude(first uint64, refusal, err error) (answer, error) {
+	if refusal != nil || err != nil {
 		return answer{outcome: bridge.Refused, reason: refusal}, err
 	}
 	for {
@@ -55,21 +56,29 @@ func (e *exchanger) conclude(first uint64, envelope bridge.Envelope, subject str
 	}
 }
 
-// exchangeAll sends an atomic batch, of which the stream stores all or none.
+// exchangeAll sends an atomic batch.
 func (e *exchanger) exchangeAll(all []bridge.Envelope, subjectOf func(bridge.Envelope) string) (answer, error) {
-	id := wire.Header{Name: batchIDHeader, Value: bridge.IDPrefix + rand.Text()}
-	place := func(i int) wire.Header { return wire.Header{Name: batchSequenceHeader, Value: strconv.Itoa(i + 1)} }
-	last, first := len(all)-1, e.lastTicket+1
+	first := e.lastTicket + 1
 	e.lastTicket += uint64(len(all))
-	for i, envelope := range all[:last] {
-		var reply string
-		if e.hearsEach {
+	refusal, err := e.publishAtomic(all, func(i int) (subject, reply string) {
+		if e.hearsEach || i == len(all)-1 {
 			reply = e.replySubject(first + uint64(i))
 		}
-		// The server abandons a batch that is never finished.
-		if refusal, err := e.publish(envelope, subjectOf(envelope), reply, id, place(i)); refusal != nil || err != nil {
-			return answer{outcome: bridge.Refused, reason: refusal}, err
+		return subjectOf(all[i]), reply
+	})
+	return e.conclude(first, refusal, err)
+}
+
+// publishAtomic is publish for a batch of which the stream stores all or none.
+// The server abandons one that a refusal leaves unfinished.
+func (p *publisher) publishAtomic(all []bridge.Envelope, addressOf func(i int) (subject, reply string)) (refusal, err error) {
+	control := []wire.Header{{Name: batchIDHeader, Value: bridge.IDPrefix + rand.Text()}, {Name: batchSequenceHeader}}
+	for i := 0; i < len(all) && refusal == nil && err == nil; i++ {
+		if control[1].Value = strconv.Itoa(i + 1); i == len(all)-1 {
+			control = append(control, wire.Header{Name: batchCommitHeader, Value: "1"})
 		}
+		subject, reply := addressOf(i)
+		refusal, err = p.publish(all[i], subject, reply, control...)
 	}
-	return e.conclude(first, all[last], subjectOf(all[last]), id, place(last), wire.Header{Name: batchCommitHeader, Value: "1"})
+	return refusal, err
 }

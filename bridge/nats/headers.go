@@ -16,6 +16,7 @@ const (
 	controlPrefix = "Nats-"
 
 	msgIDHeader         = "Nats-Msg-Id"
+	lastMsgIDHeader     = "Nats-Expected-Last-Msg-Id"
 	batchIDHeader       = "Nats-Batch-Id"
 	batchSequenceHeader = "Nats-Batch-Sequence"
 	batchCommitHeader   = "Nats-Batch-Commit"
@@ -137,8 +138,8 @@ func isInbox(subject string) bool { return strings.HasPrefix(subject, nats.Inbox
 
 func setByRouter(header nats.Header, name string) bool {
 	switch name {
-	case msgIDHeader:
-		return strings.HasPrefix(header.Get(msgIDHeader), bridge.IDPrefix)
+	case msgIDHeader, lastMsgIDHeader:
+		return strings.HasPrefix(header.Get(name), bridge.IDPrefix)
 	case batchIDHeader, batchSequenceHeader, batchCommitHeader:
 		return strings.HasPrefix(header.Get(batchIDHeader), bridge.IDPrefix)
 	}

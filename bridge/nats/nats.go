@@ -109,7 +109,7 @@ func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter br
 		case settles:
 			return openSettler(ctx, c.in(stream), spec.Sender, b.roundOf(spec.Sender), reporter)
 		default:
-			return openSink(c.in(stream), reporter, nil)
+			return openSink(c.in(stream), reporter, nil, spec.MayRepeat)
 		}
 	})
 }

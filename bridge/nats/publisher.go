@@ -22,7 +22,7 @@ import (
 // embedded one does. Nothing else in the protocol tells a client so.
 const SyncingServerName = "wasmrouter-embedded"
 
-func openSink(q *queue, reporter bridge.Reporter, round *round) (bridge.Sink, error) {
+func openSink(q *queue, reporter bridge.Reporter, round *round, mayRepeat bool) (bridge.Sink, error) {
 	if err := q.checkKeeps(); err != nil {
 		return nil, err
 	}
@@ -31,7 +31,7 @@ func openSink(q *queue, reporter bridge.Reporter, round *round) (bridge.Sink, er
 	if q.info.Config.AllowAtomicPublish && q.core.ConnectedServerName() == SyncingServerName {
 		return newBatchingSink(p)
 	}
-	sink, err := newPipelinedSink(p)
+	sink, err := newPipelinedSink(p, q.info, mayRepeat)
 	if err == nil && isReplicated(q.info.Cluster) {
 		sink = watchLeader(q, sink)
 	}
@@ -166,6 +166,8 @@ func outcomeOf(failure *jetstream.APIError) bridge.Outcome {
 	case code == jetstream.JSErrCodeStreamMessageExceedsMaximum, code == codeHeadersTooLarge,
 		code == codeStoreFailed && strings.HasSuffix(failure.Description, " large"):
 		return bridge.Refused
+	case code == codeWrongLastMsgID:
+		return bridge.Skipped
 	default:
 		return bridge.TryLater
 	}

@@ -50,7 +50,7 @@ func openSettler(ctx context.Context, q *queue, sender bridge.Key, round *round,
 		return nil, err
 	}
 	round.startAt(s.withFollowers(ctx, now))
-	if s.Sink, err = openSink(q, reporter, round); err != nil {
+	if s.Sink, err = openSink(q, reporter, round, false); err != nil {
 		return nil, err
 	}
 	s.refresher.Go(func() { s.fail(s.refresh(now.Created)) })

@@ -53,15 +53,7 @@ func TestARepeatDoesNotSpoilItsBatch(t *testing.T) {
 }
 
 func TestABatchStopsAtItsFirstFailure(t *testing.T) {
-	for name, c := range map[string]struct {
-		config  jetstream.StreamConfig
-		size    int
-		outcome bridge.Outcome
-	}{
-		"full":                     {jetstream.StreamConfig{MaxMsgs: 10, Discard: jetstream.DiscardNew}, 1, bridge.TryLater},
-		"too large for the stream": {jetstream.StreamConfig{MaxMsgSize: 1000}, 2000, bridge.Refused},
-		"too large for the server": {jetstream.StreamConfig{}, 100 << 10, bridge.Refused},
-	} {
+	for name, c := range failures {
 		t.Run(name, func(t *testing.T) {
 			f := onEmbedded(t, c.config)
 			sink, batch := f.write(), numbers(1, 40)
@@ -70,9 +62,7 @@ func TestABatchStopsAtItsFirstFailure(t *testing.T) {
 			}
 			batch[10].Message.Body = make([]byte, c.size)
 			sink.send(batch, accepted(10, c.outcome, bridge.Skipped)...)
-			if stored := must(f.stream.Info(f.ctx)).State.Msgs; stored != 10 {
-				t.Errorf("the stream has %d messages", stored)
-			}
+			f.wantStored(10)
 		})
 	}
 }

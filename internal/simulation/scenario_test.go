@@ -20,8 +20,9 @@ type scenario struct {
 	window       int
 	quota        int64
 	deadLetter   bool
-	// orderedBatch is that of the sinks.
+	// orderedBatch and takesRuns are those of the sinks.
 	orderedBatch int
+	takesRuns    bool
 	// filterNamesUnits hides the units from the router until the filter has run.
 	filterNamesUnits bool
 	// brokerGivesKeys says that the source has identities of its own.
@@ -71,7 +72,7 @@ func newScenario(random *rand.Rand) scenario {
 		guarantee:    pick(random, router.AtLeastOnce, router.AtLeastOnce, router.ExactlyOnce, router.ExactlyOnce, router.AtMostOnce),
 		reliability:  pick(random, router.Direct, router.Direct, router.Assured, router.Assured, router.Reliable, router.Express),
 		destinations: pick(random, 1, 1, 2, 3), window: pick(random, 4, 16, 200), quota: pick[int64](random, 4<<10, 1<<30),
-		deadLetter: pick(random, false, true), orderedBatch: pick(random, 0, 0, 8),
+		deadLetter: pick(random, false, true), orderedBatch: pick(random, 0, 0, 8), takesRuns: pick(random, false, true),
 		filterNamesUnits: pick(random, false, false, true), brokerGivesKeys: pick(random, false, true),
 	}
 	if s.guarantee == router.ExactlyOnce {

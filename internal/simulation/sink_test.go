@@ -69,6 +69,9 @@ func (s *sink) Send(_ context.Context, batch []bridge.Envelope) error {
 	if limit := s.world.orderedBatch; limit > 0 && len(batch) > limit {
 		s.world.violate("an ordered batch has %d messages, and the sink takes %d", len(batch), limit)
 	}
+	if batch[0].Follows || !s.world.takesRuns && slices.ContainsFunc(batch, func(e bridge.Envelope) bool { return e.Follows }) {
+		s.world.violate("a run has no beginning, or the sink takes none")
+	}
 	s.batches = append(s.batches, slices.Clone(batch))
 	return nil
 }
@@ -79,6 +82,9 @@ func (s *sink) take(count int) {
 		return
 	}
 	batch, ordered := s.batches[0], s.world.orderedBatch > 0
+	for count < len(batch) && batch[count].Follows {
+		count++
+	}
 	if !ordered && count < len(batch) {
 		batch, s.batches[0] = batch[:count], batch[count:]
 	} else {
@@ -87,9 +93,10 @@ func (s *sink) take(count int) {
 	stopped := false
 	for _, envelope := range batch {
 		result := bridge.Result{Ref: envelope.Ref, Outcome: bridge.Skipped}
-		if !stopped {
+		// Another writer may cut a run short at any point.
+		if stopped = stopped && (ordered || envelope.Follows) || envelope.Follows && s.world.random.IntN(16) == 0; !stopped {
 			result.Outcome, result.Reason = s.answer(envelope)
-			stopped = ordered && result.Outcome != bridge.Accepted
+			stopped = result.Outcome != bridge.Accepted
 		}
 		s.results = append(s.results, result)
 	}
@@ -116,7 +123,7 @@ func (s *sink) Close() error {
 }
 
 func (s *sink) Traits() bridge.SinkTraits {
-	return bridge.SinkTraits{OrderedBatch: s.world.orderedBatch}
+	return bridge.SinkTraits{OrderedBatch: s.world.orderedBatch, TakesRuns: s.world.takesRuns}
 }
 
 func (s *sink) Mark() []byte { return []byte(s.queue.name) }
