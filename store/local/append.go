@@ -96,7 +96,7 @@ func (l *log) admit(ctx context.Context, entries []*router.Entry) (_ []*router.E
 		var blocked <-chan struct{}
 		l.mu.Lock()
 		if l.used() >= l.maxSize {
-			blocked = l.freed.next()
+			blocked = l.freed.Next()
 		}
 		// Routes that are stalled must not use up the share of one that keeps up.
 		memoryFull := l.unwrittenBytes >= maxUnwrittenPerLog || s.inMemory.Load() >= maxUnwritten && l.unwrittenBytes >= ownUnwritten

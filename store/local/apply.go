@@ -90,7 +90,7 @@ func (q *queue) commit(e edit, finished []finishing, lot *lotChange, onSync func
 	q.stored.HeldUnits += lot.heldUnits
 	l.head.bytes += lot.bytes
 	if l.used() < l.maxSize {
-		l.freed.wake()
+		l.freed.Wake()
 	}
 
 	if q.stored != depth {

@@ -54,23 +54,6 @@ func isDamage(err error) bool {
 	return pebble.IsCorruptionError(err) || errors.Is(err, record.ErrMalformed) || errors.Is(err, errMissing)
 }
 
-// broadcast wakes all who wait for a change. Its owner's mutex guards it.
-type broadcast struct{ waiting chan struct{} }
-
-func (b *broadcast) next() <-chan struct{} {
-	if b.waiting == nil {
-		b.waiting = make(chan struct{})
-	}
-	return b.waiting
-}
-
-func (b *broadcast) wake() {
-	if b.waiting != nil {
-		close(b.waiting)
-		b.waiting = nil
-	}
-}
-
 // await waits for a change, a fault or the end of ctx.
 func (h *health) await(ctx context.Context, change <-chan struct{}) error {
 	select {
@@ -80,17 +63,5 @@ func (h *health) await(ctx context.Context, change <-chan struct{}) error {
 		return h.fault()
 	case <-ctx.Done():
 		return ctx.Err()
-	}
-}
-
-// signal wakes one goroutine, now or when it next waits.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
 	}
 }

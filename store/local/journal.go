@@ -11,6 +11,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/wasmrouter/wasmrouter/store/internal/wake"
 )
 
 const (
@@ -44,8 +46,8 @@ type journal struct {
 	db          *pebble.DB
 	files       folder
 	segmentSize int64
-	work        signal
-	sealed      signal
+	work        wake.Signal
+	sealed      wake.Signal
 	// lastSynced is set before those who wait for it are told.
 	lastSynced atomic.Uint64
 
@@ -60,7 +62,7 @@ type journal struct {
 	// full are the segments that wait for a flush, and unflushed the bytes of all.
 	full      []segment
 	unflushed int64
-	roomier   broadcast
+	roomier   wake.Broadcast
 
 	// Only run uses these.
 	file, witness vfs.File
@@ -100,7 +102,7 @@ func (j *journal) commit(e edit, when safety, then func(error)) (number uint64, 
 	if then != nil {
 		j.waiters[when] = append(j.waiters[when], then)
 	}
-	j.work.raise()
+	j.work.Raise()
 	return number, nil
 }
 
@@ -112,7 +114,7 @@ func (j *journal) awaitRoom(ctx context.Context, limit int64) error {
 			j.mu.Unlock()
 			return j.fault()
 		}
-		roomier := j.roomier.next()
+		roomier := j.roomier.Next()
 		j.mu.Unlock()
 		if err := j.await(ctx, roomier); err != nil {
 			return err
@@ -125,7 +127,7 @@ func (j *journal) seal() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.wantSeal = true
-	j.work.raise()
+	j.work.Raise()
 }
 
 // run writes what is queued. Commits that come during a sync share the next one.
@@ -212,7 +214,7 @@ func (j *journal) nextSegment(first uint64) error {
 	}
 	j.file, j.current = file, next
 	err = errors.Join(err, j.files.syncDir(j.files.path(journalFolder)))
-	j.sealed.raise()
+	j.sealed.Raise()
 	return err
 }
 
@@ -238,7 +240,7 @@ func (j *journal) trim() error {
 		}
 		j.mu.Lock()
 		j.unflushed -= old.size
-		j.roomier.wake()
+		j.roomier.Wake()
 		j.mu.Unlock()
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/wasmrouter/wasmrouter/router"
+	"github.com/wasmrouter/wasmrouter/store/internal/wake"
 )
 
 var errLogClosed = errors.New("the route's log is closed")
@@ -37,7 +38,7 @@ type log struct {
 	// unwritten are the batches that are only in memory.
 	unwritten      map[uint64]*memoryBatch
 	unwrittenBytes int64
-	freed          broadcast
+	freed          wake.Broadcast
 }
 
 // gate keeps readers from a batch, and so from all later ones, until a commit is synced.
@@ -207,7 +208,7 @@ func (l *log) readableEnd() uint64 {
 func (l *log) wakeReaders() {
 	for _, q := range l.queues {
 		if q != nil {
-			q.ready.raise()
+			q.ready.Raise()
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/router"
 	"github.com/wasmrouter/wasmrouter/store/internal/record"
+	"github.com/wasmrouter/wasmrouter/store/internal/wake"
 )
 
 // lookAhead is how many shares are found with one seek.
@@ -18,7 +19,7 @@ const lookAhead = 64
 type queue struct {
 	log   *log
 	id    queueID
-	ready signal
+	ready wake.Signal
 
 	// Guarded by the log's mu.
 	stored           router.Depth
@@ -38,11 +39,11 @@ type queue struct {
 }
 
 func openQueue(l *log, id queueID) (q *queue, err error) {
-	q = &queue{log: l, id: id, ready: newSignal(), open: map[uint64]*share{}}
+	q = &queue{log: l, id: id, ready: wake.NewSignal(), open: map[uint64]*share{}}
 	q.stored, err = readDepth(l.store.db, id)
 	if q.stored.Entries > q.stored.Parked {
 		q.writtenEnd = l.head.nextBatch
-		q.ready.raise()
+		q.ready.Raise()
 	} else {
 		q.scanFrom = l.head.nextBatch
 	}

@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/wasmrouter/wasmrouter/store/internal/wake"
 )
 
 const (
@@ -31,7 +33,7 @@ type space struct {
 	// stuck counts the writes that wait for space.
 	stuck   int
 	low     string
-	changed broadcast
+	changed wake.Broadcast
 }
 
 func newSpace(health *health, minFree int64) *space {
@@ -65,7 +67,7 @@ func (s *space) shortage() (string, <-chan struct{}) {
 	if s.low == "" {
 		return "", nil
 	}
-	return s.low, s.changed.next()
+	return s.low, s.changed.Next()
 }
 
 func (s *space) spend(bytes int) {
@@ -94,7 +96,7 @@ func (s *space) measure() (spare int64) {
 		s.logger.Warn("the store takes no messages until its disk has room", "dir", s.folder.dir, "reason", low)
 	case low == "" && s.low != "":
 		s.logger.Info("the store's disk has room again", "dir", s.folder.dir)
-		s.changed.wake()
+		s.changed.Wake()
 	}
 	s.low, s.budget = low, min(spare/2, 1<<20)
 	return spare

@@ -24,6 +24,7 @@ import (
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/router"
 	"github.com/wasmrouter/wasmrouter/store/internal/record"
+	"github.com/wasmrouter/wasmrouter/store/internal/wake"
 )
 
 const (
@@ -117,7 +118,7 @@ func (s *Store) start(isNew bool) (err error) {
 	}
 	s.journal = &journal{
 		health: s.health, db: s.db, files: folder{fs: s.fs, dir: s.folder.dir},
-		segmentSize: s.space.segmentSize(), work: newSignal(), sealed: newSignal(),
+		segmentSize: s.space.segmentSize(), work: wake.NewSignal(), sealed: wake.NewSignal(),
 	}
 	if err := s.journal.resume(im); err != nil {
 		return err

@@ -15,12 +15,17 @@ import (
 	"github.com/wasmrouter/wasmrouter/router"
 )
 
+// ownCases are for a store that one router has to itself. A shared one can be opened twice,
+// keeps the entries of destinations that it is not told of, and has none in memory alone.
+var ownCases = map[string]func(*testing.T, Place){
+	"DestinationsChange": destinationsChange,
+	"ExpressSpills":      expressSpills,
+}
+
 var cases = map[string]func(*testing.T, Place){
 	"EntriesComeBackWhole":     entriesComeBackWhole,
-	"DestinationsChange":       destinationsChange,
 	"IdentitiesAge":            identitiesAge,
 	"QuotaIsBackPressure":      quotaIsBackPressure,
-	"ExpressSpills":            expressSpills,
 	"ConcurrentUse":            concurrentUse,
 	"BadChangeChangesNothing":  badChangeChangesNothing,
 	"RoutesAndNotesAreApart":   routesAndNotesAreApart,

@@ -27,9 +27,20 @@ type Place interface {
 
 // Run runs the suite. newPlace is called for each case, and closes what that leaves open.
 func Run(t *testing.T, newPlace func(*testing.T) Place) {
+	runCases(t, newPlace, ownCases)
+	RunShared(t, newPlace)
+}
+
+func runCases(t *testing.T, newPlace func(*testing.T) Place, cases map[string]func(*testing.T, Place)) {
 	for name, test := range cases {
 		t.Run(name, func(t *testing.T) { test(t, newPlace(t)) })
 	}
+}
+
+// RunShared is the part of [Run] that also holds for a partition of a [router.SharedStore].
+// Its queues must be wrapped so that Read waits for what is on its way.
+func RunShared(t *testing.T, newPlace func(*testing.T) Place) {
+	runCases(t, newPlace, cases)
 	for seed := range uint64(modelSeeds) {
 		t.Run(fmt.Sprint("Model/", seed), func(t *testing.T) { RunModel(t, newPlace(t), seed) })
 	}

@@ -46,7 +46,7 @@ func appendProperties(out []byte, properties message.Properties) []byte {
 }
 
 func (r *Reader) properties() message.Properties {
-	return list(r, func() message.Property { return message.Property{Name: r.Text(), Value: r.value(0)} })
+	return List(r, func() message.Property { return message.Property{Name: r.Text(), Value: r.value(0)} })
 }
 
 func appendValue(out []byte, v message.Value) []byte {
@@ -111,7 +111,7 @@ func (r *Reader) value(depth int) message.Value {
 		if depth == maxDepth {
 			break
 		}
-		switch items := list(r, func() message.Value { return r.value(depth + 1) }); {
+		switch items := List(r, func() message.Value { return r.value(depth + 1) }); {
 		case kind == message.TypeList:
 			return message.ListValue(items...)
 		case kind == message.TypeArray:

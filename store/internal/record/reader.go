@@ -3,6 +3,8 @@ package record
 import (
 	"encoding/binary"
 	"errors"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
 )
 
 // ErrMalformed is bytes that no encoder wrote.
@@ -61,6 +63,12 @@ func (r *Reader) Bytes() []byte { return r.take(r.Number()) }
 // Text is [Reader.Bytes] as a string.
 func (r *Reader) Text() string { return string(r.Bytes()) }
 
+// Key reads 16 bytes.
+func (r *Reader) Key() (key bridge.Key) {
+	copy(key[:], r.take(uint64(len(key))))
+	return key
+}
+
 // Rest is all that has not been read.
 func (r *Reader) Rest() []byte { return r.take(uint64(len(r.rest))) }
 
@@ -74,8 +82,8 @@ func (r *Reader) take(size uint64) []byte {
 	return taken
 }
 
-// list reads a count and that many items. It does not trust the count with memory.
-func list[Item any](r *Reader, item func() Item) []Item {
+// List reads a count and that many items. It does not trust the count with memory.
+func List[Item any](r *Reader, item func() Item) []Item {
 	count := r.Number()
 	if count == 0 {
 		return nil

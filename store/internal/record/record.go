@@ -142,9 +142,9 @@ func (r *Reader) entry(to []string) *router.Entry {
 		Filtered: flags&flagFiltered != 0, UnitUnknown: flags&flagUnitUnknown != 0, Replayed: flags&flagReplayed != 0,
 		Routed: flags&flagRouted != 0,
 	}
-	copy(entry.Key[:], r.take(16))
+	entry.Key = r.Key()
 	if flags&flagIdentity != 0 {
-		copy(entry.Identity[:], r.take(16))
+		entry.Identity = r.Key()
 	}
 	entry.Message = r.message()
 	if flags&flagOriginal != 0 {
