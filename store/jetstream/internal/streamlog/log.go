@@ -1,21 +1,295 @@
-// Package streamlog keeps a route's log in a JetStream stream.
+// Package streamlog keeps a route's log in a JetStream stream, for one holder of
+// each partition. Its invariants:
+//
+//   - A partition has a journal. Each write of a holder ends with a journal record
+//     that the server takes only if the one before it is that holder's last. Open
+//     adds a record regardless, so every later write of an earlier holder fails.
+//   - Whatever else is written counts only once a journal record covers it.
+//     Partition zero's records carry the head, which covers the blocks.
+//   - Nothing is deleted before a committed record says that it is finished. So a
+//     holder that has been fenced out, and still deletes, does no harm.
+//   - Readers count: entries, identities and journal records are numbered without
+//     gaps, so nothing goes missing unnoticed.
+//   - What holders tell each other outside the stream is only ever news of a commit,
+//     and they poll the stream in case it is lost.
 package streamlog
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/wasmrouter/wasmrouter/router"
+	"github.com/wasmrouter/wasmrouter/store/internal/wake"
 )
 
 // Log is one partition of a route's log.
-type Log struct{ router.StoredLog }
+type Log struct {
+	stream *stream
+	spec   router.LogSpec
+	hold   Hold
+	queues map[string]*queue
+
+	// alive ends with the log's fault.
+	alive         context.Context
+	kill          context.CancelCauseFunc
+	workers       sync.WaitGroup
+	subscriptions []*nats.Subscription
+	writer        writer
+	sweeper       sweeper
+
+	mu sync.Mutex
+	// changed is woken by whatever may end a wait.
+	changed wake.Broadcast
+	head    *head
+	// state is ahead of the stream by unwritten.
+	state     *state
+	unwritten unwritten
+	// asked counts the wishes that all so far be written, and granted those that have come true.
+	asked, granted uint64
+	written        written
+	// shortage says why JetStream has no room, if it has none.
+	shortage string
+	// The rest is for partition zero.
+	intake intake
+	// others has the latest that is known of each other partition.
+	others map[int]*journalRecord
+}
+
+var _ router.StoredLog = (*Log)(nil)
+
+// Open fences out the partition's earlier holders, and loads it. The route must have
+// been declared. ctx bounds only the opening.
+func Open(ctx context.Context, o Options, hold Hold) (*Log, error) { return open(ctx, o, hold, true) }
+
+// open gives a log that can only be read, unless fences is set.
+func open(ctx context.Context, o Options, hold Hold, fences bool) (*Log, error) {
+	l := &Log{stream: newStream(o), spec: o.Spec, hold: hold, queues: map[string]*queue{}, state: newState(), others: map[int]*journalRecord{}}
+	l.spec.MaxSize = cmp.Or(l.spec.MaxSize, DefaultMaxSize)
+	l.writer = writer{work: wake.NewSignal(), token: rand.Uint32() | 1, fence: math.MaxUint64}
+	l.alive, l.kill = context.WithCancelCause(context.Background())
+	l.workers.Go(func() {
+		select {
+		case <-hold.Lost:
+			l.fail(ErrLost)
+		case <-l.alive.Done():
+		}
+	})
+	stop := context.AfterFunc(ctx, func() { l.fail(context.Cause(ctx)) })
+	err := l.load(fences)
+	if err == nil && fences {
+		err = l.start(o)
+	}
+	if !stop() || err != nil {
+		l.fail(cmp.Or(err, context.Cause(ctx)))
+		l.stop()
+		return nil, l.fault()
+	}
+	for _, name := range o.Spec.Destinations {
+		l.workers.Go(l.queues[name].readAhead)
+	}
+	return l, nil
+}
+
+func (l *Log) load(fences bool) error {
+	s, partition, end := l.stream, l.hold.Partition, uint64(math.MaxUint64)
+	_, err := s.attach(l.alive)
+	if err == nil && fences {
+		end, err = l.fence()
+	}
+	if err != nil {
+		return err
+	}
+	s.patient = fences
+	l.writer.fence = end
+	records, err := s.journalRecords(l.alive, partition, end)
+	if err != nil {
+		return err
+	}
+	last := &journalRecord{}
+	for _, last = range records {
+		if last.bodyAt.count > 0 {
+			if last.body, err = s.read(l.alive, s.bodies(partition), last.bodyAt); err != nil {
+				return err
+			}
+		}
+		if l.state.apply(last.body) != nil {
+			return malformed(last.seq)
+		}
+		if last.isSnapshot {
+			l.writer.snapshotSize = len(last.body)
+		} else {
+			l.writer.grown += int(costOf(last.body))
+		}
+	}
+	if l.head = last.head; partition != 0 {
+		zero, err := s.latest(l.alive, 0)
+		if err != nil {
+			return err
+		}
+		if l.head = zero.head; l.head.end < last.summary.seen {
+			return damaged("the route's head is older than partition %d", partition)
+		}
+	}
+	for _, name := range l.spec.Destinations {
+		l.queues[name] = newQueue(l, name)
+	}
+	l.writer.last = &journalRecord{seq: end, number: last.number, summary: last.summary, head: last.head}
+	return nil
+}
+
+// fence has no condition, so that it cannot lose a race with a busy holder.
+func (l *Log) fence() (uint64, error) {
+	s := l.stream
+	fence := s.cut(nil, s.journal(l.hold.Partition), (&journalRecord{}).encode())
+	seq, err := s.publish(l.alive, s.timeout, fence, nil)
+	if isFull(err) && s.dropBallast(l.alive) == nil {
+		return s.publish(l.alive, s.timeout, fence, nil)
+	}
+	return seq, err
+}
+
+func (l *Log) start(o Options) (err error) {
+	if has := l.stream.config.Replicas; has < o.Replicas {
+		l.stream.logger.Warn("the store's stream has fewer replicas than the config asks for; raise them with `nats stream edit`",
+			"stream", l.stream.name, "has", has, "wanted", o.Replicas)
+	}
+	if l.hold.Partition == 0 {
+		l.intake.nextSeq, l.writer.mayHaveOrphans = l.head.nextSeq, true
+		if l.writer.identities, err = l.loadIdentities(); err != nil {
+			return err
+		}
+	}
+	if err := l.listen(); err != nil {
+		return err
+	}
+	if err := l.poll(); err != nil {
+		return err
+	}
+	// The first record puts the summary and the head in front of the fence again.
+	l.unwritten.mustCommit = true
+	l.writer.work.Raise()
+	l.workers.Go(l.write)
+	l.workers.Go(func() { l.every(pollEvery, l.poll) })
+	l.workers.Go(func() { l.every(sweepEvery, l.sweep) })
+	return nil
+}
+
+// fail breaks the log for good. What looks like damage or a takeover may have another cause.
+func (l *Log) fail(err error) {
+	if errors.Is(err, ErrDamaged) || errors.Is(err, ErrFenced) {
+		err = cmp.Or(l.diagnose(), err)
+	}
+	l.kill(l.stream.explain(err))
+}
+
+func (l *Log) diagnose() error {
+	s := l.stream
+	ctx, cancel := context.WithTimeout(l.alive, s.timeout)
+	defer cancel()
+	if info, err := s.info(ctx); errors.Is(err, ErrGone) || err == nil && info.Config.FirstSeq != s.config.FirstSeq {
+		return ErrGone
+	}
+	if last, _ := s.last(ctx, l.hold.Partition); last != nil && l.writer.isAnothers(last) {
+		return ErrFenced
+	}
+	return nil
+}
+
+func (l *Log) fault() error {
+	if l.alive.Err() == nil {
+		return nil
+	}
+	return context.Cause(l.alive)
+}
+
+// await waits, with mu held before and after, until a condition holds or the log breaks.
+func (l *Log) await(ctx context.Context, holds func() bool) error {
+	for !holds() {
+		changed := l.changed.Next()
+		l.mu.Unlock()
+		select {
+		case <-changed:
+		case <-l.alive.Done():
+		case <-ctx.Done():
+		}
+		l.mu.Lock()
+		if err := cmp.Or(l.fault(), ctx.Err()); err != nil && !holds() {
+			return err
+		}
+	}
+	return nil
+}
+
+// flush waits, with mu held, until all that was decided is in the stream.
+func (l *Log) flush() error {
+	l.asked++
+	wish := l.asked
+	l.writer.work.Raise()
+	return l.await(l.alive, func() bool { return l.granted >= wish })
+}
 
 // Layout is the newest that the log has seen.
-func (l *Log) Layout() Layout { return Layout{} }
+func (l *Log) Layout() Layout {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.head.Layout
+}
 
-// Declare makes the route's stream if it is missing, and returns what is stored.
-func Declare(context.Context, Options) (Layout, error) { return Layout{}, errors.ErrUnsupported }
+// Queue is the view of a destination that the spec names.
+func (l *Log) Queue(destination string) router.Queue { return l.queues[destination] }
 
-// Open fences out the partition's earlier holders, and loads it.
-func Open(context.Context, Options, Hold) (*Log, error) { return nil, errors.ErrUnsupported }
+// Note returns what SetNote last set under that name in this partition, or nil.
+func (l *Log) Note(name string) ([]byte, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return bytes.Clone(l.state.notes[name]), l.fault()
+}
+
+// SetNote keeps a few bytes in this partition. Nil removes them.
+func (l *Log) SetNote(name string, content []byte) error {
+	var o operations
+	o.note(name, content)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.awaitWriter(); err != nil {
+		return err
+	}
+	return l.decide(o)
+}
+
+// Close gives what is unwritten [Options.Timeout] to reach the stream. It returns the
+// log's fault if it has one, and calls every pending done in any case.
+func (l *Log) Close() error {
+	timeout := l.stream.timeout
+	deadline := time.AfterFunc(timeout, func() { l.fail(fmt.Errorf("its last changes were not written within %v", timeout)) })
+	defer deadline.Stop()
+	l.mu.Lock()
+	l.intake.isClosing = true
+	err := cmp.Or(l.fault(), l.await(l.alive, func() bool { return l.intake.unanswered == 0 }), l.flush())
+	l.mu.Unlock()
+	if err == nil {
+		_ = l.sweep() // or else the next holder does
+	}
+	l.stop()
+	if errors.Is(err, errClosed) {
+		return nil
+	}
+	return err
+}
+
+func (l *Log) stop() {
+	l.fail(errClosed)
+	for _, subscription := range l.subscriptions {
+		_ = subscription.Unsubscribe() // fails only if it has ended already
+	}
+	l.workers.Wait()
+}

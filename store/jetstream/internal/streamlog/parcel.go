@@ -1,0 +1,116 @@
+package streamlog
+
+import (
+	"cmp"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/wasmrouter/wasmrouter/router"
+	"github.com/wasmrouter/wasmrouter/store/internal/record"
+)
+
+// packed is a parcel that has no ID yet.
+type packed struct {
+	entries []*router.Entry
+	content []byte
+}
+
+// pack never mixes units, so that one that is held keeps no other's bytes in the stream.
+func pack(entries []*router.Entry) (parcels []packed) {
+	entries = slices.Clone(entries)
+	slices.SortFunc(entries, func(a, b *router.Entry) int {
+		return cmp.Or(cmp.Compare(a.Unit, b.Unit), a.Position.Compare(b.Position))
+	})
+	for len(entries) > 0 {
+		count := 1
+		for count < min(len(entries), blockEntries) && entries[count].Unit == entries[0].Unit {
+			count++
+		}
+		some := entries[:blockLength(entries[:count])]
+		names, numbers := destinations{}.with(some)
+		parcels, entries = append(parcels, packed{some, record.AppendBlock(appendNames(nil, names), some, numbers)}), entries[len(some):]
+	}
+	return parcels
+}
+
+// IsParked takes no lock, since only the queue's user changes its lot.
+func (q *queue) IsParked(unit string) (bool, error) { return q.units[unit] != nil, nil }
+
+func (q *queue) ParkedUnits(from string, limit int) ([]router.ParkedUnit, error) {
+	q.log.mu.Lock()
+	defer q.log.mu.Unlock()
+	return q.list(from, limit), q.log.fault()
+}
+
+// unpacking is a parcel that is being read.
+type unpacking struct {
+	parcel
+	mask    uint64
+	entries []*router.Entry
+}
+
+// ReadParked waits for the stream, since an empty answer means that the unit has no more.
+func (q *queue) ReadParked(unit string, after router.Position, batch []*router.Entry, maxBytes int) ([]*router.Entry, error) {
+	for len(batch) < cap(batch) && maxBytes > 0 {
+		wanted, parcels := q.planReading(unit, after, cap(batch)-len(batch))
+		if len(wanted) == 0 {
+			break
+		}
+		var reads errgroup.Group
+		for _, u := range parcels {
+			reads.Go(func() error { return q.log.unpack(u) })
+		}
+		if err := q.log.check(reads.Wait()); err != nil {
+			return batch, err
+		}
+		for _, parked := range wanted {
+			if maxBytes <= 0 {
+				break
+			}
+			entry := parcels[parked.parcel].entries[parked.index]
+			entry.Position, entry.Parked, after = parked.position(), true, parked.position()
+			batch, maxBytes = append(batch, entry), maxBytes-entry.Size()
+		}
+	}
+	return batch, q.log.fault()
+}
+
+// planReading picks a unit's next entries, from as many parcels as may be read side by side.
+func (q *queue) planReading(name string, after router.Position, limit int) (wanted []parkedEntry, parcels map[*parcel]*unpacking) {
+	q.log.mu.Lock()
+	defer q.log.mu.Unlock()
+	unit := q.units[name]
+	if unit == nil {
+		return nil, nil
+	}
+	start, found := unit.find(after)
+	rest, cost := unit.entries[start+int(number(found)):], int64(0)
+	parcels = map[*parcel]*unpacking{}
+	for _, parked := range rest[:min(len(rest), limit)] {
+		if parcels[parked.parcel] == nil {
+			if len(parcels) == parallelRequests || cost >= pageBytes {
+				break
+			}
+			parcels[parked.parcel], cost = &unpacking{parcel: *parked.parcel}, cost+parked.parcel.cost
+		}
+		parcels[parked.parcel].mask |= 1 << parked.index
+		wanted = append(wanted, parked)
+	}
+	return wanted, parcels
+}
+
+func (l *Log) unpack(u *unpacking) (err error) {
+	if u.content == nil {
+		if u.content, err = l.stream.read(l.alive, l.stream.lot(l.hold.Partition), u.at); err != nil {
+			return err
+		}
+	}
+	r := record.NewReader(u.content)
+	names := destinations(record.List(&r, r.Text))
+	u.entries, err = record.ReadBlock(r.Rest(), func(index int) bool { return u.mask>>index&1 != 0 }, names.nameOf)
+	if err != nil || u.mask>>len(u.entries) != 0 {
+		return malformed(u.at.first)
+	}
+	return nil
+}
