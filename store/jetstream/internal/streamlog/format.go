@@ -8,8 +8,8 @@ package streamlog
 //	  summary   seen freed lot_bytes list(name finished parked held in_doubt)
 //	  head      id[16] partitions end next_seq clock recorded forgotten list(name)
 //	            list(bytes list(count))          in partition zero's journal alone
-//	  body      span, then the operations of state.go if the span is empty
-//	body.P      operations that are too long for one message
+//	  body      list(span), then the operations of state.go if the list is empty
+//	body.P      a part of operations that are too long for one message
 //	lot.P       list(name) record.block          a parcel: parked entries of one unit
 //	log.P       list(destination first mask) list(seq - previous) record.block
 //	log.ids     first clock list(identity[16] seq)
@@ -207,7 +207,7 @@ type journalRecord struct {
 	summary       summary
 	head          *head
 	// The operations are in body, or else at bodyAt.
-	bodyAt span
+	bodyAt []span
 	body   []byte
 }
 
@@ -226,7 +226,11 @@ func (j *journalRecord) encode() []byte {
 	if j.head != nil {
 		out = j.head.append(out)
 	}
-	return append(record.AppendNumbers(out, j.bodyAt.first, j.bodyAt.count), j.body...)
+	out = record.AppendNumbers(out, uint64(len(j.bodyAt)))
+	for _, at := range j.bodyAt {
+		out = record.AppendNumbers(out, at.first, at.count)
+	}
+	return append(out, j.body...)
 }
 
 func readJournalRecord(partition int, seq uint64, content []byte) (*journalRecord, error) {
@@ -246,7 +250,7 @@ func readJournalRecord(partition int, seq uint64, content []byte) (*journalRecor
 			j.head.end = seq
 		}
 	}
-	j.bodyAt, j.body = readSpan(&r), r.Rest()
+	j.bodyAt, j.body = record.List(&r, func() span { return readSpan(&r) }), r.Rest()
 	return j, r.End()
 }
 

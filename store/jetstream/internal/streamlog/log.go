@@ -20,9 +20,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -45,6 +45,7 @@ type Log struct {
 	subscriptions []*nats.Subscription
 	writer        writer
 	sweeper       sweeper
+	layout        atomic.Pointer[Layout]
 
 	mu sync.Mutex
 	// changed is woken by whatever may end a wait.
@@ -74,7 +75,7 @@ func Open(ctx context.Context, o Options, hold Hold) (*Log, error) { return open
 func open(ctx context.Context, o Options, hold Hold, fences bool) (*Log, error) {
 	l := &Log{stream: newStream(o), spec: o.Spec, hold: hold, queues: map[string]*queue{}, state: newState(), others: map[int]*journalRecord{}}
 	l.spec.MaxSize = cmp.Or(l.spec.MaxSize, DefaultMaxSize)
-	l.writer = writer{work: wake.NewSignal(), token: rand.Uint32() | 1, fence: math.MaxUint64}
+	l.writer = writer{work: wake.NewSignal(), token: rand.Uint32() | 1, fence: noFence}
 	l.alive, l.kill = context.WithCancelCause(context.Background())
 	l.workers.Go(func() {
 		select {
@@ -100,7 +101,7 @@ func open(ctx context.Context, o Options, hold Hold, fences bool) (*Log, error) 
 }
 
 func (l *Log) load(fences bool) error {
-	s, partition, end := l.stream, l.hold.Partition, uint64(math.MaxUint64)
+	s, partition, end := l.stream, l.hold.Partition, uint64(noFence)
 	_, err := s.attach(l.alive)
 	if err == nil && fences {
 		end, err = l.fence()
@@ -116,10 +117,12 @@ func (l *Log) load(fences bool) error {
 	}
 	last := &journalRecord{}
 	for _, last = range records {
-		if last.bodyAt.count > 0 {
-			if last.body, err = s.read(l.alive, s.bodies(partition), last.bodyAt); err != nil {
+		for _, at := range last.bodyAt {
+			part, err := s.read(l.alive, s.bodies(partition), at)
+			if err != nil {
 				return err
 			}
+			last.body = append(last.body, part...)
 		}
 		if l.state.apply(last.body) != nil {
 			return malformed(last.seq)
@@ -139,6 +142,7 @@ func (l *Log) load(fences bool) error {
 			return damaged("the route's head is older than partition %d", partition)
 		}
 	}
+	l.layout.Store(&l.head.Layout)
 	for _, name := range l.spec.Destinations {
 		l.queues[name] = newQueue(l, name)
 	}
@@ -237,12 +241,8 @@ func (l *Log) flush() error {
 	return l.await(l.alive, func() bool { return l.granted >= wish })
 }
 
-// Layout is the newest that the log has seen.
-func (l *Log) Layout() Layout {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.head.Layout
-}
+// Layout is the newest that the log has seen. It takes no lock.
+func (l *Log) Layout() Layout { return *l.layout.Load() }
 
 // Queue is the view of a destination that the spec names.
 func (l *Log) Queue(destination string) router.Queue { return l.queues[destination] }

@@ -90,6 +90,7 @@ func (l *Log) hearHead(newer *head) {
 		}
 	}
 	l.head = newer
+	l.layout.Store(&newer.Layout)
 }
 
 // poll makes up for lost news. It also tells an idle holder of a takeover, or that the stream is gone.

@@ -60,7 +60,7 @@ type Hold struct {
 	Partition int
 	// Wanted is the partition count that every replica's config asks for, or zero
 	// if they differ. It may be nil. It is called with the log's lock held, so it
-	// must be cheap, and must not wait for anyone who is calling the log.
+	// must be cheap, and must not wait for anyone who is calling the log, Layout aside.
 	Wanted func() int
 	// Lost breaks the log when it is closed, and so ends every wait.
 	Lost <-chan struct{}

@@ -165,16 +165,21 @@ func (s *stream) latest(ctx context.Context, partition int) (*journalRecord, err
 	if err != nil || found != nil && !found.isFence() {
 		return found, err
 	}
-	records, err := s.journalRecords(ctx, partition, math.MaxUint64)
+	records, err := s.journalRecords(ctx, partition, noFence)
 	if len(records) == 0 {
 		return &journalRecord{}, err
 	}
 	return records[len(records)-1], err
 }
 
-// journalRecords returns a journal's records before end, from its last snapshot on.
-func (s *stream) journalRecords(ctx context.Context, partition int, end uint64) (records []*journalRecord, err error) {
-	err = s.scan(ctx, s.journal(partition), 0, end, func(found stored) error {
+// noFence is past every sequence.
+const noFence = math.MaxInt64
+
+// journalRecords returns a journal's records from its last snapshot to a fence.
+func (s *stream) journalRecords(ctx context.Context, partition int, fence uint64) (records []*journalRecord, err error) {
+	isWhole := fence == noFence
+	err = s.scan(ctx, s.journal(partition), 0, fence+1, func(found stored) error {
+		isWhole = isWhole || found.at.first == fence
 		j, err := readJournalRecord(partition, found.at.first, found.content)
 		switch {
 		case err != nil:
@@ -188,6 +193,9 @@ func (s *stream) journalRecords(ctx context.Context, partition int, end uint64) 
 	})
 	if err != nil {
 		return nil, err
+	}
+	if !isWhole { // a leader that does not yet know that it is deposed may answer with less
+		return nil, damaged("the journal of partition %d ends before message %d, which was just written", partition, fence)
 	}
 	if len(records) == 0 && partition == 0 {
 		return nil, damaged("the route's head is missing")

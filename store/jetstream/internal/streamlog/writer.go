@@ -42,7 +42,7 @@ type unwritten struct {
 	operations operations
 	parcels    []*parcel
 	bytes      int
-	// mustCommit asks for a record even if nothing has changed, which tests the fence.
+	// mustCommit asks for a record even if nothing has changed.
 	mustCommit bool
 }
 
@@ -120,11 +120,11 @@ func (l *Log) round() error {
 	parcels := slices.DeleteFunc(taken.parcels, func(p *parcel) bool { return p.live == 0 })
 	l.mu.Unlock()
 
+	size := len(next.body)
 	if err := l.placeContents(next, parcels); err != nil {
 		return err
 	}
-	size, isDue := len(next.body)+int(next.bodyAt.count)*l.stream.piece, len(next.body) > 0 || next.bodyAt.count > 0 || taken.mustCommit
-	if err := l.commitWithSealed(next, isDue); err != nil {
+	if err := l.commitWithSealed(next, size > 0 || taken.mustCommit); err != nil {
 		return err
 	}
 
@@ -132,11 +132,10 @@ func (l *Log) round() error {
 	defer l.mu.Unlock()
 	if next.isSnapshot {
 		w.grown, w.snapshotSize = 0, size
-		l.written.journalFrom = next.seq - 1
-		if next.bodyAt.count > 0 {
-			l.written.journalFrom = next.bodyAt.first
+		if l.written.journalFrom = next.seq; len(next.bodyAt) > 0 {
+			l.written.journalFrom = next.bodyAt[0].first
 		}
-	} else if next.bodyAt.count > 0 {
+	} else if len(next.bodyAt) > 0 {
 		w.grown += size
 	}
 	l.granted, l.written.end = wish, w.last.seq
@@ -166,9 +165,8 @@ func (l *Log) placeContents(next *journalRecord, parcels []*parcel) error {
 		next.body = append(next.body, placed...)
 	}
 	if err == nil && len(next.body) > s.piece/2 {
-		if spans, err = l.place(s.bodies(partition), [][]byte{next.body}); err == nil {
-			next.body, next.bodyAt = nil, spans[0]
-		}
+		next.bodyAt, err = l.place(s.bodies(partition), slices.Collect(slices.Chunk(next.body, commitBytes)))
+		next.body = nil
 	}
 	return err
 }
