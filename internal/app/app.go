@@ -66,6 +66,9 @@ func (a *App) Start() error {
 	if err := a.checkFormerStores(); err != nil {
 		return err
 	}
+	if err := a.checkFormerSharedStore(); err != nil {
+		return err
+	}
 	return a.apply(a.config)
 }
 

@@ -95,7 +95,7 @@ func (a *App) checkReloadable(next *config.Config) error {
 			_ = trial.Close() // nothing has used it
 		}
 	}
-	return a.checkOpenStore(next)
+	return errors.Join(a.checkOpenStore(next), a.checkSharedStore(next))
 }
 
 // apply makes what runs match a config, and leaves alone whatever matches already.
@@ -123,6 +123,9 @@ func (a *App) apply(next *config.Config) error {
 
 	// A route may have stored more while it drained, so the store is checked now too.
 	err := a.openStore(next)
+	if err == nil {
+		err = a.checkSharedStore(next)
+	}
 	if err == nil && traced != a.traced {
 		err = a.trace(next.Tracing, traced)
 	}

@@ -1,8 +1,10 @@
 package app
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 
 	"github.com/wasmrouter/wasmrouter/bridge/nats"
 	"github.com/wasmrouter/wasmrouter/config"
@@ -13,10 +15,13 @@ import (
 type sharedStore struct {
 	store *jetstream.Store
 	block *config.Store
+	// stopSurveys waits for the goroutine that looks for abandoned messages.
+	stopSurveys func()
 }
 
 func (s *sharedStore) close() {
 	if s.store != nil {
+		s.stopSurveys()
 		s.store.Close()
 		s.store, s.block = nil, nil
 	}
@@ -66,7 +71,16 @@ func (a *App) openSharedStore(loaded *config.Config) {
 	if s.store != nil && (!block.IsShared() || block.Digest != s.block.Digest) {
 		s.close()
 	}
-	if s.store == nil && block.IsShared() {
-		s.store, s.block = jetstream.Open(SharedStoreOptions(block, a.logger)), block
+	if a.noteSharedStore(loaded); !block.IsShared() {
+		return
 	}
+	if s.store == nil {
+		s.store, s.block = jetstream.Open(SharedStoreOptions(block, a.logger)), block
+	} else {
+		s.stopSurveys()
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var surveyor sync.WaitGroup
+	surveyor.Go(func() { a.reportAbandoned(ctx, loaded) })
+	s.stopSurveys = func() { cancel(); surveyor.Wait() }
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/wasmrouter/wasmrouter/internal/app"
 	"github.com/wasmrouter/wasmrouter/internal/probe"
 	"github.com/wasmrouter/wasmrouter/router"
+	"github.com/wasmrouter/wasmrouter/store/jetstream"
 )
 
 func probeCommand() *cobra.Command {
@@ -38,12 +39,22 @@ func probeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			texts, fine := make([]string, len(brokers)), make([]bool, len(brokers))
+			// The last text is for the store.
+			texts, fine := make([]string, len(brokers)+1), make([]bool, len(brokers))
 			var probing sync.WaitGroup
+			store, keepsStore := loaded.Config().Store, true
+			storeAt := slices.IndexFunc(brokers, func(broker *config.Broker) bool { return store.IsShared() && broker == store.Broker })
+			if storeAt >= 0 {
+				probing.Go(func() { texts[len(brokers)], keepsStore = probeStore(command, store, limit) })
+			}
 			for i, broker := range brokers {
 				probing.Go(func() { texts[i], fine[i] = probeBroker(command.Context(), loaded.Config(), broker, limit) })
 			}
-			probing.Wait()
+			if probing.Wait(); storeAt < 0 {
+				texts = texts[:len(brokers)]
+			} else {
+				fine[storeAt] = fine[storeAt] && keepsStore
+			}
 			if _, err := fmt.Fprint(command.OutOrStdout(), strings.Join(texts, "\n")); err != nil {
 				return err
 			}
@@ -70,6 +81,22 @@ func chooseBrokers(loaded *config.Config, only string) ([]*config.Broker, error)
 		names = append(names, broker.Name)
 	}
 	return nil, fmt.Errorf("the config has no broker %q, only %q", only, names)
+}
+
+func probeStore(command *cobra.Command, store *config.Store, limit time.Duration) (text string, fine bool) {
+	ctx, cancel := context.WithTimeout(command.Context(), limit)
+	defer cancel()
+	probed, err := jetstream.Probe(ctx, app.SharedStoreOptions(store, warningLogger(command)))
+	text = fmt.Sprintf("store %q on broker %q ", store.Name, store.Broker.Name)
+	if err != nil {
+		text += fmt.Sprintf("cannot be used: %v\n", err)
+	} else {
+		text += fmt.Sprintf("works: a lease was taken, and a message stored and read\n  It is kept on %s, with a lease time of %s.\n", plural(probed.Replicas, "server"), probed.Lease)
+	}
+	if probed.Left != nil {
+		text += fmt.Sprintf("  Left behind: %v\n", probed.Left)
+	}
+	return text, err == nil
 }
 
 func probeBroker(ctx context.Context, loaded *config.Config, broker *config.Broker, limit time.Duration) (text string, fine bool) {

@@ -1,50 +1,53 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/wasmrouter/wasmrouter/config"
+	"github.com/wasmrouter/wasmrouter/internal/app"
 	"github.com/wasmrouter/wasmrouter/store/local"
 )
 
 func storeCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "store",
-		Short: "Look after a stopped router's store",
+		Short: "Look after a stopped router's store, given its folder or a config",
 		Args:  cobra.NoArgs,
 		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	command.AddCommand(storeInspectCommand(), storeExportCommand(), storeMoveCommand())
-	return command
-}
-
-// onStore makes a command's work of something to do with the store that its argument names.
-func onStore(do func(*cobra.Command, local.Options) error) func(*cobra.Command, []string) error {
-	return func(command *cobra.Command, args []string) error {
-		return do(command, local.Options{Dir: args[0], Logger: warningLogger(command)})
+	for _, inner := range []*cobra.Command{storeInspectCommand(), storeExportCommand(), storeMoveCommand(), storeAdoptCommand()} {
+		command.AddCommand(withVariables(inner))
 	}
+	return command
 }
 
 func storeInspectCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
-		Use:   "inspect DIR",
+		Use:   "inspect DIR|CONFIG",
 		Short: "Show what each route and destination has in the store",
 		Args:  arguments(1, 1),
-		RunE: onStore(func(command *cobra.Command, store local.Options) error {
-			summary, err := local.Summarize(store)
+		RunE: onStore(func(command *cobra.Command, store keptStore) error {
+			report, err := store.report(command.Context())
 			switch {
 			case err != nil:
 				return err
 			case asJSON:
-				return printStoreJSON(command.OutOrStdout(), summary)
+				encoder := json.NewEncoder(command.OutOrStdout())
+				encoder.SetEscapeHTML(false)
+				return encoder.Encode(report)
 			default:
-				return printStoreTable(command.OutOrStdout(), summary)
+				return report.print(command.OutOrStdout())
 			}
 		}),
 	}
@@ -52,63 +55,73 @@ func storeInspectCommand() *cobra.Command {
 	return command
 }
 
-func printStoreTable(out io.Writer, summary local.Summary) error {
+// storeReport is what inspect shows.
+type storeReport struct {
+	// Name is for a store on a broker, and the other two for a local one.
+	Name      string        `json:"name,omitempty"`
+	Format    int           `json:"format,omitempty"`
+	DiskBytes int64         `json:"disk_bytes,omitempty"`
+	Routes    []routeReport `json:"routes"`
+}
+
+type routeReport struct {
+	Name         string          `json:"name"`
+	Bytes        int64           `json:"bytes"`
+	Destinations []backlogReport `json:"destinations"`
+	Stream       string          `json:"stream,omitempty"`
+	Partitions   int             `json:"partitions,omitempty"`
+	Replicas     []string        `json:"replicas,omitempty"`
+}
+
+type backlogReport struct {
+	Name      string `json:"name"`
+	Pending   int    `json:"pending"`
+	Held      int    `json:"held"`
+	HeldUnits int    `json:"held_units"`
+	InDoubt   bool   `json:"in_doubt"`
+}
+
+func (r *routeReport) add(to local.Backlog) {
+	r.Destinations = append(r.Destinations, backlogReport{to.Destination, to.Entries, to.Parked, to.HeldUnits, to.InDoubt})
+}
+
+func (r storeReport) print(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "Format %d, %s on disk, %s.\n", summary.Format, humanize.IBytes(uint64(summary.DiskBytes)), plural(len(summary.Routes), "route"))
-	if len(summary.Routes) > 0 {
-		fmt.Fprintln(table, "\nROUTE\tSIZE\tTO\tPENDING\tHELD\tHELD UNITS\tIN DOUBT")
+	if r.Name == "" {
+		fmt.Fprintf(table, "Format %d, %s on disk, %s.\n", r.Format, humanize.IBytes(uint64(r.DiskBytes)), plural(len(r.Routes), "route"))
+	} else {
+		fmt.Fprintf(table, "Store %q, %s.\n", r.Name, plural(len(r.Routes), "route"))
 	}
-	for _, route := range summary.Routes {
+	if len(r.Routes) == 0 {
+		return table.Flush()
+	}
+	fmt.Fprintln(table, "\nROUTE\tSIZE\tTO\tPENDING\tHELD\tHELD UNITS\tIN DOUBT")
+	for _, route := range r.Routes {
 		for _, to := range route.Destinations {
 			inDoubt := "no"
 			if to.InDoubt {
 				inDoubt = "yes"
 			}
-			fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\t%d\t%s\n",
-				route.Name, humanize.IBytes(uint64(route.Bytes)), to.Destination, to.Entries, to.Parked, to.HeldUnits, inDoubt)
+			fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\t%d\t%s\n", route.Name, humanize.IBytes(uint64(route.Bytes)), to.Name, to.Pending, to.Held, to.HeldUnits, inDoubt)
+		}
+	}
+	if r.Name != "" {
+		fmt.Fprintln(table, "\nROUTE\tSTREAM\tPARTITIONS\tREPLICAS")
+		for _, route := range r.Routes {
+			fmt.Fprintf(table, "%s\t%s\t%d\t%s\n", route.Name, route.Stream, route.Partitions, cmp.Or(strings.Join(route.Replicas, " "), "none"))
 		}
 	}
 	return table.Flush()
 }
 
-func printStoreJSON(out io.Writer, summary local.Summary) error {
-	type destination struct {
-		Name      string `json:"name"`
-		Pending   int    `json:"pending"`
-		Held      int    `json:"held"`
-		HeldUnits int    `json:"held_units"`
-		InDoubt   bool   `json:"in_doubt"`
-	}
-	type route struct {
-		Name         string        `json:"name"`
-		Bytes        int64         `json:"bytes"`
-		Destinations []destination `json:"destinations"`
-	}
-	report := struct {
-		Format    int     `json:"format"`
-		DiskBytes int64   `json:"disk_bytes"`
-		Routes    []route `json:"routes"`
-	}{summary.Format, summary.DiskBytes, []route{}}
-	for _, stored := range summary.Routes {
-		destinations := []destination{}
-		for _, to := range stored.Destinations {
-			destinations = append(destinations, destination{to.Destination, to.Entries, to.Parked, to.HeldUnits, to.InDoubt})
-		}
-		report.Routes = append(report.Routes, route{stored.Name, stored.Bytes, destinations})
-	}
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(report)
-}
-
 func storeMoveCommand() *cobra.Command {
 	var from, to local.Selection
 	command := &cobra.Command{
-		Use:   "move DIR --route R [--to D] [--new-route R2] [--new-to D2]",
+		Use:   "move DIR|CONFIG --route R [--to D] [--new-route R2] [--new-to D2]",
 		Short: "Give the messages of a renamed route or destination to its new name",
 		Args:  arguments(1, 1),
-		RunE: onStore(func(command *cobra.Command, store local.Options) error {
-			if err := local.Move(store, from, to); err != nil {
+		RunE: onStore(func(command *cobra.Command, store keptStore) error {
+			if err := store.move(command.Context(), from, to); err != nil {
 				return err
 			}
 			if to.Destination != "" {
@@ -124,5 +137,31 @@ func storeMoveCommand() *cobra.Command {
 	command.Flags().StringVar(&from.Destination, "to", "", "the destination's name in the store")
 	command.Flags().StringVar(&to.Route, "new-route", "", "the route's new name")
 	command.Flags().StringVar(&to.Destination, "new-to", "", "the destination's new name")
+	return command
+}
+
+func storeAdoptCommand() *cobra.Command {
+	var name string
+	command := &cobra.Command{
+		Use:   "adopt CONFIG --route R",
+		Short: "Let a route send what was stored on a broker for other places under its names",
+		Args:  arguments(1, 1),
+		RunE: onStore(func(command *cobra.Command, store keptStore) error {
+			shared, isShared := store.(brokerStore)
+			if !isShared {
+				return errors.New("a local store needs no adopting: it goes by the names of routes and destinations alone")
+			}
+			at := slices.IndexFunc(shared.config.Routes, func(route *config.Route) bool { return route.Name == name && route.Partitions > 0 })
+			if at < 0 {
+				return errors.New("name a stored route of the config with --route")
+			}
+			if err := shared.Adopt(command.Context(), name, app.Claim(shared.config, shared.config.Routes[at])); err != nil {
+				return err
+			}
+			_, err := fmt.Fprintf(command.OutOrStdout(), "The stored messages of route %q will go where this config says.\n", name)
+			return err
+		}),
+	}
+	command.Flags().StringVar(&name, "route", "", "the route's name")
 	return command
 }

@@ -21,10 +21,10 @@ func storeExportCommand() *cobra.Command {
 	var output string
 	var remove bool
 	command := &cobra.Command{
-		Use:   "export DIR",
+		Use:   "export DIR|CONFIG",
 		Short: "Print the undelivered messages, held ones too, as JSON lines in order",
 		Args:  arguments(1, 1),
-		RunE: onStore(func(command *cobra.Command, store local.Options) error {
+		RunE: onStore(func(command *cobra.Command, store keptStore) error {
 			if output == "" {
 				return exportStore(command, store, selection, os.Stdout, remove)
 			}
@@ -58,7 +58,15 @@ func syncFolder(path string) error {
 	return errors.Join(folder.Sync(), folder.Close())
 }
 
-func exportStore(command *cobra.Command, store local.Options, selection local.Selection, file *os.File, remove bool) error {
+var errSeveralRoutes = errors.New("several routes have messages, which one file would mix up for good; remove one route at a time, with --route")
+
+func (r storeReport) routesWithMessages() []routeReport {
+	return slices.DeleteFunc(slices.Clone(r.Routes), func(route routeReport) bool {
+		return !slices.ContainsFunc(route.Destinations, func(to backlogReport) bool { return to.Pending > 0 || to.InDoubt })
+	})
+}
+
+func exportStore(command *cobra.Command, store keptStore, selection local.Selection, file *os.File, remove bool) error {
 	out, count := bufio.NewWriterSize(file, 64<<10), 0
 	job := local.Exporting{Selection: selection, Write: func(m *message.Message) error {
 		line, err := m.MarshalJSON()
@@ -73,13 +81,14 @@ func exportStore(command *cobra.Command, store local.Options, selection local.Se
 			return errors.New("--remove needs the output in a file, since a pipe cannot tell that the messages are safe; add --output FILE")
 		}
 		// The lines do not say whose they are. A damaged store is left for Export to explain.
-		backlogs, _ := local.Inspect(store.Dir)
-		if selection.Route == "" && slices.ContainsFunc(backlogs, func(backlog local.Backlog) bool { return backlog.Route != backlogs[0].Route }) {
-			return errors.New("several routes have messages, which one file would mix up for good; remove one route at a time, with --route")
+		if selection.Route == "" {
+			if report, _ := store.report(command.Context()); len(report.routesWithMessages()) > 1 {
+				return errSeveralRoutes
+			}
 		}
 		job.Secure = func() error { return cmp.Or(out.Flush(), file.Sync()) }
 	}
-	err := local.Export(command.Context(), store, job)
+	err := store.export(command.Context(), job)
 	if flushErr := out.Flush(); flushErr != nil {
 		return flushErr
 	}

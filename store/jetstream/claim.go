@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/store/jetstream/internal/streamlog"
 )
 
 // Two routers can have a route of one name and mean different things by it. If they
@@ -114,7 +115,17 @@ func (r *replica) maySucceed(ctx context.Context, site *site, last Claim) error 
 	if len(redirected) == 0 || last.Owner == r.claim.Owner {
 		return nil
 	}
-	return fmt.Errorf("%w: it had another place for %q. %s", errRival, redirected[0], keepApart)
+	stored, err := site.summarize(ctx, r.spec.Route)
+	if errors.Is(err, streamlog.ErrGone) {
+		return nil
+	}
+	for _, backlog := range stored.Destinations {
+		if backlog.Entries > 0 && slices.Contains(redirected, backlog.Destination) {
+			return fmt.Errorf("%w: it left %d messages for %q, and had another place for that. "+
+				"To send them to the new place, run: router store adopt CONFIG --route %q. %s", errRival, backlog.Entries, backlog.Destination, r.spec.Route, keepApart)
+		}
+	}
+	return err
 }
 
 // claimOf returns revision zero for a name that has never been used.

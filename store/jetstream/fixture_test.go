@@ -77,6 +77,13 @@ func (f *fleet) client() (*nats.Conn, client.JetStream) {
 	return core, js
 }
 
+func (f *fleet) admin() *jetstream.Admin {
+	admin, err := jetstream.OpenAdmin(f.Context(), f.options())
+	storetest.Must(f, err)
+	f.Cleanup(admin.Close)
+	return admin
+}
+
 func spec(partitions int) router.LogSpec {
 	spec := storetest.Spec("out")
 	spec.Partitions = partitions

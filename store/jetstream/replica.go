@@ -21,6 +21,8 @@ type replica struct {
 	claim Claim
 	key   string
 	token string
+	// mends is set for a command, which only announces itself.
+	mends bool
 
 	end     context.CancelFunc
 	workers sync.WaitGroup
@@ -52,11 +54,11 @@ type replica struct {
 	restUntil time.Time
 }
 
-func (s *Store) join(spec router.LogSpec, claim Claim) *replica {
+func (s *Store) join(spec router.LogSpec, claim Claim, mends bool) *replica {
 	spec.Partitions = max(spec.Partitions, 1)
 	ctx, end := context.WithCancel(s.life)
 	r := &replica{
-		store: s, spec: spec, claim: claim, key: memberKey(spec.Route, s.self), token: rand.Text(), end: end,
+		store: s, spec: spec, claim: claim, key: memberKey(spec.Route, s.self), token: rand.Text(), mends: mends, end: end,
 		toAnnounce: make(chan struct{}, 1), toEnrol: make(chan struct{}, 1), toSteer: make(chan struct{}, 1),
 		board: board{postings: map[string]posting{}}, leases: map[int]*lease{}, offered: make(chan struct{}),
 	}
@@ -65,8 +67,10 @@ func (s *Store) join(spec router.LogSpec, claim Claim) *replica {
 	s.mu.Unlock()
 	signal(s.rewatch)
 	r.workers.Go(func() { r.announce(ctx) })
-	r.workers.Go(func() { r.enrol(ctx) })
-	r.workers.Go(func() { r.steer(ctx) })
+	if !mends {
+		r.workers.Go(func() { r.enrol(ctx) })
+		r.workers.Go(func() { r.steer(ctx) })
+	}
 	return r
 }
 
@@ -97,7 +101,7 @@ func (r *replica) look() sighting {
 func (r *replica) announce(ctx context.Context) {
 	for wait := time.Duration(0); sleep(ctx, wait, r.toAnnounce); {
 		r.store.mu.Lock()
-		self := card{Replica: r.store.self, Token: r.token, Wants: r.spec.Partitions, Sees: r.partitions, Seeks: r.seeks, Ends: r.claim.Ends}
+		self := card{Replica: r.store.self, Token: r.token, Wants: r.spec.Partitions, Sees: r.partitions, Seeks: r.seeks, Ends: r.claim.Ends, Mends: r.mends}
 		r.store.mu.Unlock()
 		_, err := r.write(ctx, r.key, self, func(ctx context.Context, site *site) (uint64, error) {
 			return site.leases.Put(ctx, r.key, self.encode())
@@ -183,7 +187,9 @@ func (r *replica) isAgreed(seen sighting) bool {
 	return !slices.ContainsFunc(seen.members, func(member card) bool { return member.Wants != r.spec.Partitions && r.isKin(member) })
 }
 
-func (r *replica) isKin(member card) bool { return r.claim.Ends.difference(member.Ends) == "" }
+func (r *replica) isKin(member card) bool {
+	return !member.Mends && r.claim.Ends.difference(member.Ends) == ""
+}
 
 func (r *replica) Roster() router.Roster {
 	s := r.store
@@ -198,15 +204,13 @@ func (r *replica) Roster() router.Roster {
 		}
 	}
 	slices.Sort(roster.Replicas)
-	switch {
-	case r.isHeard && s.feed.isFresh(now, t) && now.Sub(s.feed.answered) < t.silence():
-		if r.refusal != nil {
-			roster.Trouble = r.refusal.Error()
-		}
-	case s.fault != nil:
-		roster.Trouble = s.fault.Error()
-	case r.isHeard:
-		roster.Trouble = "the store's broker does not answer"
+	switch isInTouch := r.isHeard && s.feed.isFresh(now, t) && now.Sub(s.feed.answered) < t.silence(); {
+	case !isInTouch || s.isDenied():
+		roster.Trouble = s.trouble()
+	case r.refusal != nil:
+		roster.Trouble = r.refusal.Error()
+	case seen.isBeingMended():
+		roster.Trouble = "a `router store` command is changing the route"
 	}
 	return roster
 }

@@ -13,6 +13,9 @@ import (
 // read again, when nothing hints at a change.
 const recountLeases = 6
 
+// longestPoll is the longest pause while a change of count, or of the name's owner, is awaited.
+const longestPoll = 2 * time.Second
+
 func (r *replica) steer(ctx context.Context) {
 	for wait := time.Duration(0); sleep(ctx, wait, r.toSteer); {
 		r.store.mu.Lock()
@@ -80,8 +83,9 @@ func (r *replica) decide(now time.Time, t timing) (unused map[string]uint64, unt
 	if !r.seeks {
 		return r.unusedKeys(seen, nil), until
 	}
+	mayTake := r.isAdmitted && !seen.isBeingMended()
 	for partition, holder := range holders {
-		if r.isAdmitted && plan[partition] == s.self && (holder == "" || holder == s.self) && r.leases[partition] == nil {
+		if mayTake && plan[partition] == s.self && (holder == "" || holder == s.self) && r.leases[partition] == nil {
 			r.due = append(r.due, partition)
 		}
 	}
@@ -98,6 +102,10 @@ func (s sighting) holdersOf(partitions int) []string {
 		holders[partition] = s.holders[partition]
 	}
 	return holders
+}
+
+func (s sighting) isBeingMended() bool {
+	return slices.ContainsFunc(s.members, func(member card) bool { return member.Mends })
 }
 
 // unusedKeys has the revision of each lease that is in our name, and that we neither have nor want.
@@ -123,7 +131,7 @@ func (r *replica) hasDoubts(seen sighting, now time.Time) bool {
 // enrol stakes the route's name and reads its count of partitions, whenever steer has doubts.
 func (r *replica) enrol(ctx context.Context) {
 	s := r.store
-	for failures := 0; ; {
+	for inVain, last := 0, time.Now(); ; {
 		select {
 		case <-r.toEnrol:
 		case <-ctx.Done():
@@ -147,11 +155,11 @@ func (r *replica) enrol(ctx context.Context) {
 			}
 			return err
 		})
-		if failures++; err == nil {
-			failures = 1
+		if inVain++; r.enrolled(layout.Partitions, mustStake, err) || time.Since(last) > s.timing().lease {
+			inVain = 1
 		}
-		r.enrolled(layout.Partitions, mustStake, err)
-		pause(ctx, min(s.timing().backoff(failures), s.timing().request()))
+		last = time.Now()
+		pause(ctx, min(s.timing().backoff(inVain), s.timing().request(), longestPoll))
 		select {
 		case <-r.toEnrol: // those doubts may be the ones just settled
 		default:
@@ -160,7 +168,7 @@ func (r *replica) enrol(ctx context.Context) {
 	}
 }
 
-func (r *replica) enrolled(partitions int, staked bool, err error) {
+func (r *replica) enrolled(partitions int, staked bool, err error) (isNews bool) {
 	r.store.mu.Lock()
 	defer r.store.mu.Unlock()
 	before := r.partitions
@@ -175,4 +183,5 @@ func (r *replica) enrolled(partitions int, staked bool, err error) {
 		signal(r.toAnnounce)
 	}
 	r.nudge()
+	return r.partitions != before
 }

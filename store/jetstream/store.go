@@ -64,7 +64,10 @@ type Store struct {
 	replicas map[string]*replica
 	// fault is why the last attempt to connect, watch or write failed.
 	fault error
-	feed  feed
+	// denied is the last request that the broker did not permit, at deniedAt.
+	denied   error
+	deniedAt time.Time
+	feed     feed
 }
 
 // Open does not wait for the broker. Any trouble with it shows in each [router.Roster].
@@ -100,7 +103,9 @@ type routeStore struct {
 	claim Claim
 }
 
-func (r routeStore) Join(spec router.LogSpec) router.Replica { return r.store.join(spec, r.claim) }
+func (r routeStore) Join(spec router.LogSpec) router.Replica {
+	return r.store.join(spec, r.claim, false)
+}
 
 // timing is a lease time, and the times that follow from it.
 type timing struct{ lease time.Duration }

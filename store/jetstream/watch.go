@@ -84,7 +84,9 @@ func (s *Store) configure(options *nats.Options) error {
 	options.ReconnectErrCB = func(_ *nats.Conn, err error) { s.setFault(fmt.Errorf("cannot connect to NATS: %w", err)) }
 	options.AsyncErrorCB = func(_ *nats.Conn, _ *nats.Subscription, err error) {
 		if errors.Is(err, nats.ErrPermissionViolation) {
-			s.options.Logger.Error("the store's broker refused a request", "reason", err)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.denied, s.deniedAt = err, time.Now()
 		}
 	}
 	return nil
@@ -96,6 +98,27 @@ func (s *Store) setFault(err error) {
 	if !errors.Is(err, nats.ErrReconnectBufExceeded) || s.fault == nil { // the reason for the outage says more
 		s.fault = err
 	}
+}
+
+// isDenied and trouble are called with the lock held.
+func (s *Store) isDenied() bool { return s.denied != nil && time.Since(s.deniedAt) < s.timing().lease }
+
+func (s *Store) trouble() string {
+	switch {
+	case s.isDenied():
+		return s.denied.Error()
+	case s.fault != nil:
+		return s.fault.Error()
+	case s.feed.heard.IsZero():
+		return errNotConnected.Error()
+	}
+	return "waiting for the store's broker to answer"
+}
+
+func (s *Store) denial() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.denied
 }
 
 // attend finds the buckets and watches the leases, until that fails.
@@ -135,21 +158,14 @@ func (s *Store) watch(site *site) error {
 	if patience.Stop(); err != nil {
 		return err
 	}
-	defer func() {
-		// The end of ctx stops the watcher, whose goroutine may be waiting to hand over an entry.
-		for cancel(); ; {
-			if _, open := <-watcher.Updates(); !open {
-				return
-			}
-		}
-	}()
+	defer stopWatching(watcher, cancel)
 
 	began, checks := time.Now(), time.Tick(t.retry())
 	for {
 		select {
 		case entry, open := <-watcher.Updates():
 			if !open {
-				return errors.New("the watch has ended")
+				return errWatchEnded
 			} else if entry != nil {
 				s.hear(watched, entry, t)
 			}
@@ -162,6 +178,15 @@ func (s *Store) watch(site *site) error {
 		case <-ctx.Done():
 			return nil
 		}
+	}
+}
+
+var errWatchEnded = errors.New("the watch has ended")
+
+// stopWatching takes what ends the watcher's context. The library's goroutine may be waiting to hand over an entry.
+func stopWatching(watcher jetstream.KeyWatcher, cancel context.CancelFunc) {
+	cancel()
+	for range watcher.Updates() {
 	}
 }
 
