@@ -1,90 +1,104 @@
 package message
 
 import (
-	"bytes"
-	"encoding/json"
+	"encoding/base64"
 	"slices"
+	"strconv"
 	"unicode/utf8"
 )
 
-// jsonForm is a message as it is written. Every field is optional.
-type jsonForm struct {
-	ID              *string    `json:"id,omitempty"`
-	Unit            *string    `json:"unit,omitempty"`
-	GroupSeq        uint32     `json:"group_seq,omitempty"`
-	Type            *string    `json:"type,omitempty"`
-	Priority        *uint8     `json:"priority,omitempty"`
-	Persistent      *bool      `json:"persistent,omitempty"`
-	CorrelationID   *string    `json:"correlation_id,omitempty"`
-	ReplyTo         string     `json:"reply_to,omitempty"`
-	UserID          *string    `json:"user_id,omitempty"`
-	Timestamp       Time       `json:"timestamp,omitempty"`
-	Expiration      Time       `json:"expiration,omitempty"`
-	DeliveryTime    Time       `json:"delivery_time,omitempty"`
-	Redeliveries    uint32     `json:"redeliveries,omitempty"`
-	ContentType     string     `json:"content_type,omitempty"`
-	ContentEncoding string     `json:"content_encoding,omitempty"`
-	Properties      Properties `json:"properties,omitempty"`
-	Annotations     Properties `json:"annotations,omitempty"`
-	// Kind is left out where the body's field implies it: "body" is text, and
-	// "body_base64" is bytes.
-	Kind       string  `json:"kind,omitempty"`
-	Body       *string `json:"body,omitempty"`
-	BodyBase64 *[]byte `json:"body_base64,omitempty"`
-}
-
-func (f *jsonForm) impliedKind() BodyKind {
-	switch {
-	case f.Body != nil:
-		return Text
-	case f.BodyBase64 != nil:
-		return Bytes
-	default:
-		return Unstated
-	}
-}
-
 // MarshalJSON writes the message in the JSON form.
-func (m *Message) MarshalJSON() ([]byte, error) {
-	form := jsonForm{
-		GroupSeq: m.GroupSeq, Persistent: new(!m.NonPersistent),
-		ReplyTo:   m.ReplyTo.String(),
-		Timestamp: m.Timestamp, Expiration: m.Expiration, DeliveryTime: m.DeliveryTime, Redeliveries: m.Redeliveries,
-		ContentType: m.ContentType, ContentEncoding: m.ContentEncoding,
-		Properties: slices.Clone(m.Properties), Annotations: m.Annotations,
-	}
-	for header, field := range map[TextHeader]**string{
-		IDHeader: &form.ID, GroupIDHeader: &form.Unit, TypeHeader: &form.Type, CorrelationIDHeader: &form.CorrelationID, UserIDHeader: &form.UserID,
-	} {
-		if text, stated := m.Header(header); stated {
-			if *field = &text; text == "" {
-				form.Properties.Delete(string(header))
-			}
-		}
-	}
-	if m.Priority.Stated() {
-		form.Priority = new(m.Priority.Level())
-	}
-	// People read this form, and would not thank us for a tag on every NATS header.
-	for i, property := range form.Properties {
-		if property.Value.typ == TypeUntyped {
-			form.Properties[i].Value.typ = TypeString
-		}
-	}
-	switch {
-	case len(m.Body) == 0 && (m.Kind == Unstated || m.Kind == None):
-	case m.Kind != Bytes && m.Kind != Object && m.ContentEncoding == "" && utf8.Valid(m.Body):
-		form.Body = new(string(m.Body))
-	default:
-		form.BodyBase64 = new(append([]byte{}, m.Body...))
-	}
-	if m.Kind != form.impliedKind() {
-		form.Kind = m.Kind.String()
-	}
+func (m *Message) MarshalJSON() ([]byte, error) { return m.AppendJSON(nil), nil }
 
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(form)
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n")), err
+// AppendJSON appends the message in the JSON form, on one line. It leaves out
+// every field that is not set, but for "persistent".
+func (m *Message) AppendJSON(out []byte) []byte {
+	const usualHeaders = 256
+	form := formWriter{Message: m, properties: m.Properties, out: append(slices.Grow(out, usualHeaders+m.Size()/3*4), '{')}
+	form.header("id", IDHeader)
+	form.header("unit", GroupIDHeader)
+	form.number("group_seq", int64(m.GroupSeq))
+	form.header("type", TypeHeader)
+	if m.Priority.Stated() {
+		form.out = strconv.AppendUint(form.field("priority"), uint64(m.Priority.Level()), 10)
+	}
+	form.out = strconv.AppendBool(form.field("persistent"), !m.NonPersistent)
+	form.header("correlation_id", CorrelationIDHeader)
+	form.text("reply_to", m.ReplyTo.String())
+	form.header("user_id", UserIDHeader)
+	form.number("timestamp", int64(m.Timestamp))
+	form.number("expiration", int64(m.Expiration))
+	form.number("delivery_time", int64(m.DeliveryTime))
+	form.number("redeliveries", int64(m.Redeliveries))
+	form.text("content_type", m.ContentType)
+	form.text("content_encoding", m.ContentEncoding)
+	if len(form.properties) > 0 {
+		// People read this form, and would not thank us for a tag on every NATS header.
+		form.out = form.properties.appendJSON(form.field("properties"), TypeString)
+	}
+	if len(m.Annotations) > 0 {
+		form.out = m.Annotations.appendJSON(form.field("annotations"), TypeUntyped)
+	}
+	form.body()
+	return append(form.out, '}')
+}
+
+type formWriter struct {
+	*Message
+	// properties lacks those that stand for an empty header.
+	properties Properties
+	out        []byte
+	started    bool
+}
+
+// field returns out with the start of a member, for its value to be appended.
+func (w *formWriter) field(name string) []byte {
+	if w.started {
+		w.out = append(w.out, ',')
+	}
+	w.started = true
+	return append(append(append(w.out, '"'), name...), `":`...)
+}
+
+func (w *formWriter) header(name string, header TextHeader) {
+	text, stated := w.Header(header)
+	if stated {
+		w.out = appendQuoted(w.field(name), text)
+	}
+	if stated && text == "" {
+		w.properties = slices.Clone(w.properties)
+		w.properties.Delete(string(header))
+	}
+}
+
+func (w *formWriter) text(name, text string) {
+	if text != "" {
+		w.out = appendQuoted(w.field(name), text)
+	}
+}
+
+func (w *formWriter) number(name string, number int64) {
+	if number != 0 {
+		w.out = strconv.AppendInt(w.field(name), number, 10)
+	}
+}
+
+// body leaves out the kind where the field implies it: "body" is text, and "body_base64" is bytes.
+func (w *formWriter) body() {
+	implied := Bytes
+	switch {
+	case len(w.Body) == 0 && (w.Kind == Unstated || w.Kind == None):
+		implied = Unstated
+	case w.Kind != Bytes && w.Kind != Object && w.ContentEncoding == "" && utf8.Valid(w.Body):
+		implied = Text
+	}
+	if w.Kind != implied {
+		w.text("kind", w.Kind.String())
+	}
+	switch implied {
+	case Text:
+		w.out = appendQuoted(w.field("body"), borrow(w.Body))
+	case Bytes:
+		w.out = append(base64.StdEncoding.AppendEncode(append(w.field("body_base64"), '"'), w.Body), '"')
+	}
 }

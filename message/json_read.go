@@ -16,10 +16,12 @@ import (
 // UnmarshalJSON reads the JSON form. An unknown field is an error, since a
 // misspelt one would otherwise be lost without a word.
 func (m *Message) UnmarshalJSON(text []byte) error {
-	parsed, err := parseJSON(text)
+	err := checkJSON(text)
 	if err != nil {
 		return err
 	}
+	// Each field is copied by itself, so that an ID does not keep a copy of the body alive.
+	parsed := gjson.Parse(borrow(text))
 	if !parsed.IsObject() {
 		return fmt.Errorf("a message is a JSON object, not %s", describeJSON(parsed))
 	}
@@ -94,9 +96,9 @@ func (r *formReader) read(field string, content gjson.Result) {
 		r.Kind, r.kindIsStated = ParseBodyKind(r.text(content))
 		r.expect(r.kindIsStated, "one of "+strings.Join(bodyKindNames, ", "), content)
 	case "body":
-		r.setBody(Text, []byte(r.text(content)))
+		r.setBody(Text, []byte(r.borrowedText(content)))
 	case "body_base64":
-		body, err := base64.StdEncoding.DecodeString(r.text(content))
+		body, err := base64.StdEncoding.DecodeString(r.borrowedText(content))
 		r.err = cmp.Or(r.err, err)
 		r.setBody(Bytes, body)
 	default:
@@ -117,7 +119,9 @@ func (r *formReader) expect(holds bool, wanted string, content gjson.Result) {
 	}
 }
 
-func (r *formReader) text(content gjson.Result) string {
+func (r *formReader) text(content gjson.Result) string { return strings.Clone(r.borrowedText(content)) }
+
+func (r *formReader) borrowedText(content gjson.Result) string {
 	r.expect(content.Type == gjson.String, "text in quotes", content)
 	return content.Str
 }
@@ -137,6 +141,7 @@ func (r *formReader) time(content gjson.Result) Time {
 }
 
 func (r *formReader) members(content gjson.Result) Properties {
+	content.Raw = strings.Clone(content.Raw)
 	members, err := readMembers(content, 0)
 	r.err = cmp.Or(r.err, err)
 	return members

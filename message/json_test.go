@@ -114,6 +114,42 @@ func TestValuesSurviveJSONAndText(t *testing.T) {
 	}
 }
 
+func TestMessageKeepsNothingOfItsLine(t *testing.T) {
+	const line = `{"id":"m1","persistent":true,"reply_to":"queue://a","content_type":"a/b","properties":{"a":"b","c":["d"]},"body":"text"}`
+	var m message.Message
+	buffer := []byte(line)
+	err := m.UnmarshalJSON(buffer)
+	if clear(buffer); err != nil || string(m.AppendJSON(nil)) != line {
+		t.Errorf("got %s and error %v", m.AppendJSON(nil), err)
+	}
+}
+
+// FuzzJSONText holds the quick ways to check and to quote to what encoding/json does.
+func FuzzJSONText(f *testing.F) {
+	deep := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
+	for _, text := range []string{
+		deep(10_000), deep(10_001), `["\"]]",` + deep(10_000) + "]", `"` + strings.Repeat("[", 10_001) + `"`,
+		"", " 1 ", "01", "1 1", "-", `{"a":1,}`, `"\u12"`, "\"\xff\"", "<&>\x00\x1f\x7f\b\f\n\r\t\\é\u2028\u2029\ufffd😀\xe2\x80",
+	} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if got := message.ValidJSON([]byte(text)); got != json.Valid([]byte(text)) {
+			t.Errorf("%.80q is valid: %v", text, got)
+		}
+		var want strings.Builder
+		encoder := json.NewEncoder(&want)
+		encoder.SetEscapeHTML(false)
+		err := encoder.Encode(struct {
+			ID         string `json:"id,omitempty"`
+			Persistent bool   `json:"persistent"`
+		}{text, true})
+		if got := string((&message.Message{ID: text}).AppendJSON(nil)) + "\n"; err != nil || got != want.String() {
+			t.Errorf("got %s, want %s", got, &want)
+		}
+	})
+}
+
 func FuzzJSONForm(f *testing.F) {
 	f.Add([]byte(`{"kind":"map","properties":{"a":{"map":{"b":[1,{"string":{"bytes":"/w=="}}]}}},"body_base64":"/w=="}`))
 	f.Fuzz(func(t *testing.T, line []byte) {

@@ -3,10 +3,9 @@ package message
 import (
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/tidwall/gjson"
 )
 
 // A value in the JSON form:
@@ -24,13 +23,15 @@ func (v Value) AppendJSON(out []byte) []byte {
 	switch v.typ {
 	case TypeNull:
 		return append(out, "null"...)
-	case TypeBool, TypeLong:
-		return append(out, v.String()...)
+	case TypeBool:
+		return strconv.AppendBool(out, v.Bool())
+	case TypeLong:
+		return strconv.AppendInt(out, v.Int(), 10)
 	case TypeList:
 		return appendItemsJSON(out, v.Items())
 	case TypeString:
 		if utf8.ValidString(v.text) {
-			return gjson.AppendJSONString(out, v.text)
+			return appendQuoted(out, v.text)
 		}
 	case TypeDouble:
 		if v.isFinite() {
@@ -63,7 +64,7 @@ func (v Value) appendTaggedContent(out []byte) []byte {
 	default:
 		return append(out, v.String()...)
 	}
-	return gjson.AppendJSONString(out, v.String())
+	return appendQuoted(out, v.String())
 }
 
 func (v Value) isFinite() bool { return !math.IsInf(v.Float(), 0) && !math.IsNaN(v.Float()) }
@@ -87,16 +88,20 @@ func appendMapJSON(out []byte, keysAndValues []Value) []byte {
 		}
 		members = append(members, Property{Name: pair[0].text, Value: pair[1]})
 	}
-	return members.appendJSON(out)
+	return members.appendJSON(out, TypeUntyped)
 }
 
-func (p Properties) appendJSON(out []byte) []byte {
+// appendJSON writes untyped text as that type.
+func (p Properties) appendJSON(out []byte, untyped Type) []byte {
 	out = append(out, '{')
 	for i, property := range p {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		out = property.Value.AppendJSON(append(gjson.AppendJSONString(out, property.Name), ':'))
+		if property.Value.typ == TypeUntyped {
+			property.Value.typ = untyped
+		}
+		out = property.Value.AppendJSON(append(appendQuoted(out, property.Name), ':'))
 	}
 	return append(out, '}')
 }
@@ -105,4 +110,4 @@ func (p Properties) appendJSON(out []byte) []byte {
 func (v Value) MarshalJSON() ([]byte, error) { return v.AppendJSON(nil), nil }
 
 // MarshalJSON writes an object of values in the JSON form.
-func (p Properties) MarshalJSON() ([]byte, error) { return p.appendJSON(nil), nil }
+func (p Properties) MarshalJSON() ([]byte, error) { return p.appendJSON(nil, TypeUntyped), nil }

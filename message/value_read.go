@@ -1,7 +1,6 @@
 package message
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,11 +9,9 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// parseJSON checks the syntax with encoding/json, which bounds the nesting and
-// explains a fault, and leaves the reading to gjson, which is several times faster.
 func parseJSON(text []byte) (gjson.Result, error) {
-	if !json.Valid(text) {
-		return gjson.Result{}, json.Unmarshal(text, new(json.RawMessage))
+	if err := checkJSON(text); err != nil {
+		return gjson.Result{}, err
 	}
 	return gjson.ParseBytes(text), nil
 }
@@ -75,7 +72,10 @@ func readMembers(from gjson.Result, depth int) (members Properties, err error) {
 		if value, err = readValue(content, depth); err != nil {
 			err = fmt.Errorf("%.40q: %w", name.Str, err)
 		}
-		members = append(slices.Grow(members, 8), Property{Name: name.Str, Value: value})
+		if len(members) == cap(members) {
+			members = slices.Grow(members, max(4, 2*len(members)))
+		}
+		members = append(members, Property{Name: name.Str, Value: value})
 		return err == nil
 	})
 	if name, found := members.firstRepeat(); found && err == nil {
@@ -85,15 +85,16 @@ func readMembers(from gjson.Result, depth int) (members Properties, err error) {
 }
 
 func (p Properties) firstRepeat() (name string, found bool) {
-	var seen map[string]bool
+	var seen map[string]struct{}
 	if len(p) > fewMembers {
-		seen = make(map[string]bool, len(p))
+		seen = make(map[string]struct{}, len(p))
 	}
 	for i, member := range p {
 		if seen == nil {
 			_, found = p[:i].Get(member.Name)
 		} else {
-			found, seen[member.Name] = seen[member.Name], true
+			seen[member.Name] = struct{}{}
+			found = len(seen) == i
 		}
 		if found {
 			return member.Name, true

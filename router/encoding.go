@@ -14,24 +14,11 @@ func (c Compression) validate() error {
 	return nil
 }
 
-// inflate returns m with its plain body. An unknown encoding is left as it is.
-func inflate(m *message.Message, limit int) (*message.Message, error) {
-	algorithm, known := compress.ForEncoding(m.ContentEncoding)
-	if !known {
-		return m, nil
-	}
-	body, err := algorithm.Decompress(m.Body, limit)
-	if err != nil {
-		return nil, fmt.Errorf("cannot decompress the body: %w", err)
-	}
-	return withBody(m, body, ""), nil
-}
-
 // encodeFor returns m as the destination wants its body.
 func encodeFor(to *Destination, m *message.Message, limit int) (*message.Message, error) {
 	if to.Decompress {
 		var err error
-		if m, err = inflate(m, limit); err != nil {
+		if m, err = compress.Inflate(m, limit); err != nil {
 			return nil, err
 		}
 	}

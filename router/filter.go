@@ -3,6 +3,7 @@ package router
 import (
 	"fmt"
 
+	"github.com/wasmrouter/wasmrouter/internal/compress"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -41,7 +42,7 @@ func (s *shaper) filter(raw rawMessage, inputs []*message.Message, filters []Fil
 // bytes and the encoding that it came with. With an error, it returns the parts
 // that had been made, and the index of the filter that failed on them.
 func (s *shaper) chain(input *message.Message, filters []Filter, budget int) (parts []*message.Message, at int, err error) {
-	plain, err := inflate(input, s.route.MaxMessageSize)
+	plain, err := compress.Inflate(input, s.route.MaxMessageSize)
 	if err != nil {
 		return []*message.Message{input}, 0, err
 	}

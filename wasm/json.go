@@ -2,12 +2,12 @@ package wasm
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"unsafe"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/wasm/sdk/abi"
 	"github.com/wasmrouter/wasmrouter/wasm/sdk/jsonpath"
 )
@@ -77,7 +77,7 @@ func editJSON(doc []byte, operation jsonpath.Operation, path, value []byte, limi
 	if err != nil {
 		return nil, err
 	}
-	if operation != jsonpath.Delete && !validJSON(value) {
+	if operation != jsonpath.Delete && !message.ValidJSON(value) {
 		return nil, jsonpath.ErrBadValue
 	}
 	return steps.Edit(doc, operation, value, limit)
@@ -85,7 +85,7 @@ func editJSON(doc []byte, operation jsonpath.Operation, path, value []byte, limi
 
 func prepareJSON(doc, path []byte) (jsonpath.Path, error) {
 	steps, err := jsonpath.Parse(borrow(path))
-	if err == nil && !validJSON(doc) {
+	if err == nil && !message.ValidJSON(doc) {
 		err = jsonpath.ErrNotJSON
 	}
 	return steps, err
@@ -102,7 +102,7 @@ func findQuickly(doc, path []byte) []byte {
 	found := gjson.Get(borrow(content), borrow(path))
 	end := found.Index + len(found.Raw)
 	// A value at the very end may be what is left of a longer one.
-	if found.Index == 0 || end >= len(content) || !validJSON(content[found.Index:end]) {
+	if found.Index == 0 || end >= len(content) || !message.ValidJSON(content[found.Index:end]) {
 		return nil
 	}
 	return content[found.Index:end]
@@ -129,16 +129,6 @@ func isPlainPath(path []byte) bool {
 		}
 	}
 	return stepSize > 0
-}
-
-func validJSON(text []byte) bool {
-	// gjson is the faster, but recurses as deep as the text nests. encoding/json
-	// refuses what nests deeper than this.
-	const deepest = 10_000
-	if len(text) <= deepest || bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) <= deepest {
-		return gjson.ValidBytes(text)
-	}
-	return json.Valid(text)
 }
 
 // borrow reads bytes as a string, which must not outlive the host call.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"testing"
 
+	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/wasm/sdk/jsonpath"
 )
 
@@ -20,7 +21,7 @@ func FuzzJSON(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, doc, path []byte) {
 		quick := findQuickly(doc, path)
-		if validJSON(doc) != json.Valid(doc) || quick != nil && !json.Valid(quick) {
+		if message.ValidJSON(doc) != json.Valid(doc) || quick != nil && !json.Valid(quick) {
 			t.Fatal("encoding/json disagrees about what is valid")
 		}
 		steps, err := prepareJSON(doc, path)

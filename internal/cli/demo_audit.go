@@ -24,11 +24,12 @@ type orderAudit struct {
 func auditOrders(arrived []*message.Message) (audit orderAudit, err error) {
 	next := map[string]int{}
 	for _, m := range arrived {
-		body := m.Body
-		if algorithm, compressed := compress.ForEncoding(m.ContentEncoding); compressed {
-			if body, err = algorithm.Decompress(m.Body, 1<<20); err != nil {
-				return audit, err
-			}
+		plain, err := compress.Inflate(m, 1<<20)
+		if err != nil {
+			return audit, err
+		}
+		body := plain.Body
+		if plain != m {
 			audit.compressed++
 			audit.plainBytes += uint64(len(body))
 			audit.compressedBytes += uint64(len(m.Body))

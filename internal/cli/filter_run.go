@@ -150,11 +150,7 @@ func (t *filterTrial) try(line jsonl.Line) error {
 		fmt.Fprintf(t, "line %d: dropped\n", line.Number)
 	}
 	for i, part := range parts {
-		text, err := part.MarshalJSON()
-		if err != nil {
-			return err
-		}
-		_, _ = t.results.Write(append(text, '\n'))
+		printMessage(t.results, part)
 		if chosen := part.Marks.Destinations; chosen != nil && len(parts) > 1 {
 			fmt.Fprintf(t, "line %d, part %d: only to %q\n", line.Number, i+1, chosen)
 		} else if chosen != nil {
@@ -165,12 +161,9 @@ func (t *filterTrial) try(line jsonl.Line) error {
 }
 
 func (t *filterTrial) apply(m *message.Message) ([]*message.Message, error) {
-	if algorithm, known := compress.ForEncoding(m.ContentEncoding); known {
-		plain, err := algorithm.Decompress(m.Body, t.maxMessageSize)
-		if err != nil {
-			return nil, fmt.Errorf("cannot decompress the body: %w", err)
-		}
-		m.Body, m.ContentEncoding = plain, ""
+	m, err := compress.Inflate(m, t.maxMessageSize)
+	if err != nil {
+		return nil, err
 	}
 	parts, err := t.filter.Apply(m, nil)
 	for _, each := range append(parts, m) {

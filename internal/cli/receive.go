@@ -182,7 +182,7 @@ func (r *reception) hasEnough() bool { return r.count > 0 && r.printed == r.coun
 
 // print reports whether the message could be read. The next Flush tells whether it was written.
 func (r *reception) print(delivery bridge.Delivery) bool {
-	line, err := r.format(delivery)
+	m, err := r.open(delivery)
 	if err != nil {
 		which := "a message"
 		if delivery.Message != nil && delivery.Message.ID != "" {
@@ -192,23 +192,19 @@ func (r *reception) print(delivery bridge.Delivery) bool {
 		r.left++
 		return false
 	}
-	_, _ = r.output.Write(append(line, '\n'))
+	printMessage(r.output, m)
 	r.printed++
 	return true
 }
 
-func (r *reception) format(delivery bridge.Delivery) ([]byte, error) {
-	if delivery.Unreadable != nil {
-		return nil, delivery.Unreadable
+func (r *reception) open(delivery bridge.Delivery) (*message.Message, error) {
+	if delivery.Unreadable != nil || !r.decompress {
+		return delivery.Message, delivery.Unreadable
 	}
-	m := delivery.Message
-	if algorithm, known := compress.ForEncoding(m.ContentEncoding); known && r.decompress {
-		body, err := algorithm.Decompress(m.Body, r.source.MaxMessageSize)
-		if err != nil {
-			return nil, fmt.Errorf("its body is not valid %s: %w", algorithm, err)
-		}
-		m = m.Clone()
-		m.Body, m.ContentEncoding = body, ""
-	}
-	return m.MarshalJSON()
+	return compress.Inflate(delivery.Message, r.source.MaxMessageSize)
+}
+
+// printMessage writes a line in the JSON form. The writer keeps its first error for Flush.
+func printMessage(output *bufio.Writer, m *message.Message) {
+	_, _ = output.Write(append(m.AppendJSON(output.AvailableBuffer()), '\n'))
 }

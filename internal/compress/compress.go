@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/wasmrouter/wasmrouter/message"
 )
 
 // Algorithm is a compression format, spelt as its content encoding.
@@ -40,6 +42,22 @@ func ForEncoding(contentEncoding string) (Algorithm, bool) {
 		return "", false
 	}
 	return algorithm, true
+}
+
+// Inflate returns a copy of m with its plain body, of at most limit bytes. If
+// the body has no encoding, or an unknown one, it returns m itself.
+func Inflate(m *message.Message, limit int) (*message.Message, error) {
+	algorithm, known := ForEncoding(m.ContentEncoding)
+	if !known {
+		return m, nil
+	}
+	body, err := algorithm.Decompress(m.Body, limit)
+	if err != nil {
+		return nil, fmt.Errorf("cannot decompress the body: %w", err)
+	}
+	plain := *m
+	plain.Body, plain.ContentEncoding = body, ""
+	return &plain, nil
 }
 
 // Compress returns body as one frame if that is smaller, and else body itself.

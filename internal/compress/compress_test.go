@@ -148,14 +148,22 @@ func TestDamageIsNamed(t *testing.T) {
 
 func BenchmarkCompress(b *testing.B) {
 	for _, algorithm := range algorithms {
-		for name, plain := range map[string][]byte{"text4K": text(4 << 10), "text1M": text(1 << 20), "noise4K": noise(4 << 10), "noise1M": noise(1 << 20)} {
-			b.Run(string(algorithm)+"/"+name, func(b *testing.B) {
-				b.SetBytes(int64(len(plain)))
-				b.ReportAllocs()
-				for b.Loop() {
-					algorithm.Compress(plain)
-				}
-			})
+		for _, size := range []int{100, 1 << 10, 64 << 10, 16 << 20} {
+			measure := func(name string, work func()) {
+				b.Run(fmt.Sprintf("%s/%s/%dB", algorithm, name, size), func(b *testing.B) {
+					b.SetBytes(int64(size))
+					b.ReportAllocs()
+					for b.Loop() {
+						work()
+					}
+				})
+			}
+			plain, random := text(size), noise(size)
+			measure("text", func() { algorithm.Compress(plain) })
+			measure("noise", func() { algorithm.Compress(random) })
+			if frame, shrank := algorithm.Compress(plain); shrank {
+				measure("open", func() { _, _ = algorithm.Decompress(frame, size) })
+			}
 		}
 	}
 }

@@ -107,6 +107,9 @@ func decode(text []byte) (*message.Message, error) {
 // loneSurrogate returns the first \uXXXX that is half of a pair and lacks the other.
 func loneSurrogate(text []byte) []byte {
 	const length = len(`\uXXXX`)
+	if !bytes.Contains(text, []byte(`\u`)) { // far quicker than stopping at each \" of a JSON body
+		return nil
+	}
 	for {
 		at := bytes.IndexByte(text, '\\')
 		if at < 0 {

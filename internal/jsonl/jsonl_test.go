@@ -1,6 +1,7 @@
 package jsonl
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,8 @@ import (
 	"testing/iotest"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/wasmrouter/wasmrouter/message"
 )
 
 // read gives "number:body" for each message.
@@ -76,13 +79,30 @@ func TestFailedReadIsNotTheEnd(t *testing.T) {
 }
 
 func BenchmarkLines(b *testing.B) {
-	const line = `{"id":"m1","type":"order","priority":7,"properties":{"region":"EU","qty":3,"price":1.5,"rush":true},"body":"text"}` + "\n"
-	input := strings.NewReader(strings.Repeat(line, b.N))
-	b.ReportAllocs()
-	b.ResetTimer()
-	for _, err := range Lines(input) {
-		if err != nil {
-			b.Fatal(err)
+	const item = `{"sku":"SKU-0042","name":"Widget, large","qty":3,"price":19.99},`
+	for _, size := range []struct{ body, properties int }{{100, 4}, {1 << 10, 4}, {16 << 20, 4}, {100, 200}} {
+		m := &message.Message{ID: "m1", Type: "order", Kind: message.Text, Body: []byte(strings.Repeat(item, size.body/len(item)))}
+		for n := range size.properties {
+			m.Properties.Set(fmt.Sprint("property", n), message.LongValue(int64(n)))
 		}
+		line, name := append(m.AppendJSON(nil), '\n'), fmt.Sprintf("/%dB/%dproperties", size.body, size.properties)
+		b.Run("read"+name, func(b *testing.B) {
+			input := bytes.NewReader(bytes.Repeat(line, b.N))
+			b.SetBytes(int64(len(line)))
+			b.ReportAllocs()
+			b.ResetTimer()
+			for _, err := range Lines(input) {
+				if err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+		b.Run("write"+name, func(b *testing.B) {
+			b.SetBytes(int64(len(line)))
+			b.ReportAllocs()
+			for b.Loop() {
+				line = m.AppendJSON(line[:0])
+			}
+		})
 	}
 }

@@ -3,6 +3,7 @@ package routetest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -87,15 +88,15 @@ func read(messages config.Messages) (lines []jsonl.Line, err error) {
 
 // compare looks only at the fields that the expected line has. A null there means absent.
 func compare(got *message.Message, expected jsonl.Line) (differences []string) {
-	gotForm, _ := got.MarshalJSON() // a message always can be
-	wantForm, _ := expected.Message.MarshalJSON()
+	gotForm, wantForm := headersJSON(got), headersJSON(expected.Message)
 	gjson.ParseBytes(expected.Text).ForEach(func(field, _ gjson.Result) bool {
 		differ := func(what string, got, want any) {
 			differences = append(differences, fmt.Sprintf("%s is %.200s, and should be %.200s", what, got, want))
 		}
 		switch field.Str {
 		case "body", "body_base64":
-			if body := plainBody(got); !sameBody(body, expected.Message.Body) {
+			plain, _ := compress.Inflate(got, router.DefaultMaxMessageSize) // a damaged body is compared as it is
+			if body := cmp.Or(plain, got).Body; !sameBody(body, expected.Message.Body) {
 				differ("the body", body, expected.Message.Body)
 			}
 		case "kind":
@@ -118,6 +119,12 @@ func compare(got *message.Message, expected jsonl.Line) (differences []string) {
 	return differences
 }
 
+func headersJSON(m *message.Message) []byte {
+	headers := *m
+	headers.Body = nil
+	return headers.AppendJSON(nil)
+}
+
 func orAbsent(field gjson.Result) string {
 	if !field.Exists() {
 		return "absent"
@@ -125,19 +132,10 @@ func orAbsent(field gjson.Result) string {
 	return field.Raw
 }
 
-func plainBody(m *message.Message) []byte {
-	if algorithm, known := compress.ForEncoding(m.ContentEncoding); known {
-		if plain, err := algorithm.Decompress(m.Body, router.DefaultMaxMessageSize); err == nil {
-			return plain
-		}
-	}
-	return m.Body
-}
-
 // sameBody looks past the spacing and key order of JSON, which jsonencode does not keep.
 func sameBody(a, b []byte) bool {
-	if !json.Valid(a) || !json.Valid(b) {
-		return bytes.Equal(a, b)
+	if same := bytes.Equal(a, b); same || !json.Valid(a) || !json.Valid(b) {
+		return same
 	}
 	var documents [2]any
 	for i, body := range [][]byte{a, b} {
