@@ -15,14 +15,13 @@ import (
 // An outbox is the connection behind producers. One goroutine sends in rounds:
 // it takes what is waiting, sends it, and collects every result before it goes on.
 // So it knows whether a message that was put off has been passed, and may go again.
+// A sink that breaks is replaced only while such a message waits: nothing is in doubt then.
 // Postings leave the queue only from the front, each with one call of done.
 
 const (
 	outboxMessages, outboxBytes = 4096, 64 << 20
 	// roundMessages leaves room for the next round to gather during this one.
 	roundMessages = outboxMessages / 2
-	// slowestUpload, in bytes a second, gives a large message more time for its confirm.
-	slowestUpload = 64 << 10
 	// cautionTime is how long messages go one by one after the broker put one off.
 	cautionTime = 10 * time.Second
 	retryPause  = 50 * time.Millisecond
@@ -43,11 +42,11 @@ type posting struct {
 }
 
 type outbox struct {
-	sink    Sink
+	broker  Broker
+	address message.Address
 	delays  bool
 	life    context.Context
 	end     context.CancelCauseFunc
-	results chan Result
 	stopped chan struct{}
 
 	mu      sync.Mutex
@@ -57,26 +56,24 @@ type outbox struct {
 	closed  bool
 
 	// The rest belongs to the goroutine.
+	line          *outboxLine
 	failure       error
 	putOffSince   time.Time
 	cautiousUntil time.Time
 }
 
 func openOutbox(ctx context.Context, broker Broker, address message.Address) (_ *outbox, err error) {
-	o := &outbox{results: make(chan Result, roundMessages), stopped: make(chan struct{})}
+	o := &outbox{broker: broker, address: address, stopped: make(chan struct{})}
 	o.changed.L = &o.mu
 	o.life, o.end = context.WithCancelCause(context.Background())
-	if o.sink, err = broker.OpenSink(ctx, SinkSpec{Address: address}, o); err != nil {
+	if err = o.connect(ctx); err != nil {
 		o.end(err)
 		return nil, err
 	}
-	o.delays = o.sink.Traits().Delays
+	o.delays = o.line.traits.Delays
 	go o.run()
 	return o, nil
 }
-
-func (o *outbox) Report(result Result) { o.results <- result }
-func (o *outbox) Broken(err error)     { o.end(err) }
 
 func (o *outbox) post(ctx context.Context, p posting) error {
 	if p.message != nil {
@@ -132,7 +129,7 @@ func (o *outbox) close() {
 
 func (o *outbox) run() {
 	defer close(o.stopped)
-	defer o.closeSink()
+	defer func() { o.line.closeSink() }()
 	for round := o.nextRound(); len(round) > 0; round = o.nextRound() {
 		finished := o.handle(round)
 		o.update(func() {
@@ -145,19 +142,9 @@ func (o *outbox) run() {
 	}
 }
 
-func (o *outbox) closeSink() {
-	if o.sink != nil {
-		_ = o.sink.Close() // each send's result says what matters
-		o.sink = nil
-	}
-}
-
 // nextRound waits for one flush or a run of sends. It is empty once the outbox has closed.
 func (o *outbox) nextRound() []posting {
-	limit := roundMessages
-	if o.sink != nil {
-		limit = min(limit, cmp.Or(o.sink.Traits().OrderedBatch, limit))
-	}
+	limit := min(roundMessages, cmp.Or(o.line.traits.OrderedBatch, roundMessages))
 	if time.Now().Before(o.cautiousUntil) {
 		limit = 1
 	}
@@ -175,22 +162,29 @@ func (o *outbox) nextRound() []posting {
 
 // handle returns the front of the round that has got its outcomes.
 func (o *outbox) handle(round []posting) (finished []posting) {
+	if o.line.life.Err() != nil && o.life.Err() == nil && !o.putOffSince.IsZero() {
+		o.reconnect()
+		return nil // the new line may take shorter rounds
+	}
 	switch {
 	case round[0].message == nil:
 		round[0].done(o.failure)
 		o.failure = nil
 		return round
-	case o.failure != nil || o.life.Err() != nil:
-		reason := cmp.Or(context.Cause(o.life), errEarlierFailed)
+	case o.failure != nil || o.line.life.Err() != nil:
+		reason := cmp.Or(context.Cause(o.line.life), errEarlierFailed)
 		for _, p := range round {
 			o.finish(p, Result{Outcome: Skipped, Reason: reason})
 		}
 		return round
 	}
-	results, lastTaken := o.exchange(round), -1
+	results, lastTaken := o.line.exchange(round), -1
 	for i, result := range results {
 		if result.Outcome == Accepted || result.Outcome == Unknown {
 			lastTaken = i
+		}
+		if result.Outcome == Unknown {
+			o.end(result.Reason) // for good: on another line, the next message might pass this one
 		}
 	}
 	for i, result := range results {
@@ -216,7 +210,7 @@ func (o *outbox) bearWith(p posting) bool {
 		return false
 	}
 	// Where a batch is not ordered, a queue that is being read may put off one message and take the next.
-	if o.sink != nil && o.sink.Traits().OrderedBatch == 0 {
+	if o.line.traits.OrderedBatch == 0 {
 		o.cautiousUntil = now.Add(cautionTime)
 	}
 	select {
@@ -239,47 +233,4 @@ func (o *outbox) finish(p posting, result Result) {
 	if p.done != nil {
 		p.done(err)
 	}
-}
-
-// exchange sends a round and returns its results. One that is unknown ends the connection.
-func (o *outbox) exchange(round []posting) []Result {
-	envelopes, allowed := make([]Envelope, len(round)), DefaultTimeout
-	for i, p := range round {
-		envelopes[i] = Envelope{Ref: uint64(i), Message: p.message, Unit: p.message.GroupID}
-		allowed = max(allowed, max(DefaultTimeout, p.patience)+time.Duration(p.size/slowestUpload)*time.Second)
-	}
-	overdue := time.AfterFunc(allowed, func() { o.end(fmt.Errorf("the broker has not confirmed a message in %v", allowed)) })
-	defer overdue.Stop()
-
-	results, answered := make([]Result, len(round)), 0
-	record := func(result Result) {
-		results[result.Ref] = result
-		if answered++; result.Outcome == Unknown {
-			o.end(result.Reason)
-		}
-	}
-	for batch := range slices.Chunk(envelopes, batchLimit(o.sink)) {
-		if err := o.sink.Send(o.life, batch); err != nil {
-			o.end(err)
-			break
-		}
-		overdue.Reset(allowed)
-	}
-	for answered < len(round) && o.life.Err() == nil {
-		select {
-		case result := <-o.results:
-			record(result)
-			overdue.Reset(allowed)
-		case <-o.life.Done():
-		}
-	}
-	if o.life.Err() != nil {
-		for o.closeSink(); len(o.results) > 0; {
-			record(<-o.results)
-		}
-		for i := range results {
-			results[i].Reason = cmp.Or(results[i].Reason, context.Cause(o.life))
-		}
-	}
-	return results
 }

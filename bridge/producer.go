@@ -18,8 +18,8 @@ var ErrCannotDelay = errors.New("the broker cannot delay messages; a route with 
 // immutable value that is safe for concurrent use: each With method returns a new
 // producer on the same connection, and never affects the one that it was called on.
 //
-// All sends of a connection go out in the order in which they were made. It does
-// not reconnect: once it is lost, every send fails, and the caller opens another.
+// All sends of a connection go out in the order in which they were made. Once it
+// is lost, every send fails, and the caller opens another. See [Producer.WithPatience].
 type Producer struct {
 	outbox  *outbox
 	broker  Broker
@@ -114,6 +114,7 @@ func (p Producer) WithoutTimestamp() Producer {
 
 // WithPatience tries a message again for that long while the broker puts it off, as
 // when its queue is full. A message that a later one has passed is never sent again.
+// If putting it off ended the connection, and left nothing in doubt, it connects anew.
 func (p Producer) WithPatience(patience time.Duration) Producer {
 	p.patience = patience
 	return p

@@ -130,6 +130,48 @@ func TestProducerRepeatsOnlyWhatNothingHasPassed(t *testing.T) {
 	}
 }
 
+func TestPatientProducerReconnectsOnlyWithNothingInDoubt(t *testing.T) {
+	for name, c := range map[string]struct {
+		// first is how the first line answers for the messages 1 and 2, before it breaks.
+		first   [2]bridge.Outcome
+		arrived string
+		flushed bridge.Outcome
+	}{
+		"put off":  {[2]bridge.Outcome{bridge.Accepted, bridge.TryLater}, "0123", bridge.Accepted},
+		"in doubt": {[2]bridge.Outcome{bridge.Unknown, bridge.TryLater}, "0", bridge.Unknown},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				arrived, broke := "", false
+				producer := openProducer(t, &scripted{traits: bridge.SinkTraits{OrderedBatch: 8}, send: func(batch []bridge.Envelope, reporter bridge.Reporter) {
+					time.Sleep(time.Second)
+					breaks := len(batch) == 3 && !broke
+					for i, envelope := range batch {
+						result := bridge.Result{Ref: envelope.Ref, Outcome: bridge.Accepted}
+						if breaks && i == len(c.first) {
+							broke = true
+							reporter.Broken(errors.New("stalled"))
+							return
+						} else if breaks {
+							result.Outcome = c.first[i]
+						}
+						if reporter.Report(result); result.Outcome == bridge.Accepted {
+							arrived += string(envelope.Message.Body)
+						}
+					}
+				}}, message.Address{}).WithPatience(time.Minute)
+				for n := range 4 {
+					must(t, producer.SendAsync(t.Context(), numbered(n), nil))
+					synctest.Wait()
+				}
+				if flushed := outcomeOf(producer.Flush(t.Context())); arrived != c.arrived || flushed != c.flushed || !broke {
+					t.Errorf("%s arrived, and the flush was %v", arrived, flushed)
+				}
+			})
+		})
+	}
+}
+
 func TestProducerIsBoundedAndGivesUpOnASilentBroker(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		producer := openProducer(t, &scripted{send: func([]bridge.Envelope, bridge.Reporter) {}}, message.Address{})
