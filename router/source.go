@@ -34,7 +34,7 @@ func (s *shift) readSource(ctx context.Context) {
 		if errors.Is(err, bridge.ErrCannotRedeliver) {
 			err = fmt.Errorf(`%w. Give it a subscription, or accept the loss with guarantee = "at_most_once"`, err)
 		}
-		if errors.Is(err, bridge.ErrStandby) {
+		if spec.StandingBy = errors.Is(err, bridge.ErrStandby); spec.StandingBy {
 			s.pipeline.source.standBy(err)
 			sleep(ctx, standbyRetry)
 			continue
