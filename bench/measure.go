@@ -140,9 +140,9 @@ func (s *series) measure(ctx context.Context, c contender, run int) (m measureme
 	}
 
 	watch := watcher{count: to.arrived, brokers: s.brokers}
+	var proxy *testbroker.Proxy
 	if s.method == distant {
-		proxy, err := testbroker.NewProxy(j.to.url.Host)
-		if err != nil {
+		if proxy, err = testbroker.NewProxy(j.to.url.Host); err != nil {
 			return m, err
 		}
 		defer proxy.Close()
@@ -154,9 +154,18 @@ func (s *series) measure(ctx context.Context, c contender, run int) (m measureme
 	}
 	m, arrived, err := s.observe(ctx, watch, to)
 	m.peakMiB = max(storingMiB, peakMiB(watch.worker.pid))
+	if proxy != nil {
+		proxy.SetLatency(0) // so that a router which was cut short stops quickly
+	}
 	if err = watch.worker.stop(err); err != nil {
 		return m, err
 	}
+	// Where the broker tells, what came after the last look is checked too.
+	atLast, _, err := to.arrived(ctx)
+	if err != nil && !errors.Is(err, errors.ErrUnsupported) {
+		return m, err
+	}
+	arrived = max(arrived, atLast)
 	return m, check(ctx, to, j.load, !c.unordered, arrived, arrived < j.load.arrivals())
 }
 
