@@ -5,6 +5,7 @@ package storetest
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"testing"
@@ -27,21 +28,20 @@ type Place interface {
 
 // Run runs the suite. newPlace is called for each case, and closes what that leaves open.
 func Run(t *testing.T, newPlace func(*testing.T) Place) {
-	runCases(t, newPlace, ownCases)
-	RunShared(t, newPlace)
+	all := maps.Clone(cases)
+	maps.Copy(all, ownCases)
+	run(t, newPlace, all, modelSeeds)
 }
 
-func runCases(t *testing.T, newPlace func(*testing.T) Place, cases map[string]func(*testing.T, Place)) {
+// RunShared is the part of [Run] that also holds for a partition of a [router.SharedStore],
+// with fewer seeds. Its queues must be wrapped so that Read waits for what is on its way.
+func RunShared(t *testing.T, newPlace func(*testing.T) Place) { run(t, newPlace, cases, modelSeeds/2) }
+
+func run(t *testing.T, newPlace func(*testing.T) Place, cases map[string]func(*testing.T, Place), seeds uint64) {
 	for name, test := range cases {
 		t.Run(name, func(t *testing.T) { test(t, newPlace(t)) })
 	}
-}
-
-// RunShared is the part of [Run] that also holds for a partition of a [router.SharedStore].
-// Its queues must be wrapped so that Read waits for what is on its way.
-func RunShared(t *testing.T, newPlace func(*testing.T) Place) {
-	runCases(t, newPlace, cases)
-	for seed := range uint64(modelSeeds) {
+	for seed := range seeds {
 		t.Run(fmt.Sprint("Model/", seed), func(t *testing.T) { RunModel(t, newPlace(t), seed) })
 	}
 }

@@ -3,6 +3,7 @@ package streamlog
 import (
 	"crypto/rand"
 	"fmt"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
 	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/router"
+	"github.com/wasmrouter/wasmrouter/store/storetest"
 )
 
 // BenchmarkForward appends, reads and finishes messages of 1 KiB that do not compress.
@@ -81,4 +83,51 @@ func forward(b *testing.B, logs []waitingLog, exactlyOnce bool) {
 		must(b, l.Close())
 	}
 	senders.Wait()
+}
+
+// BenchmarkTakeover opens a partition that has much of one thing, and reports the memory for each.
+func BenchmarkTakeover(b *testing.B) {
+	const count, batch = 200_000, 4000
+	for _, kind := range []string{"backlog", "identities", "parked_in_one_unit", "parked_units"} {
+		b.Run(kind, func(b *testing.B) {
+			s, spec := newSite(b), storetest.Spec("a")
+			l := s.open(spec, Hold{})
+			for first := 0; first < count; first += batch {
+				entries, change := make([]*router.Entry, batch), router.Change{}
+				for i := range entries {
+					entries[i] = storetest.Entry(fmt.Sprint(first+i), "a")
+					switch kind {
+					case "identities":
+						entries[i].Identity, entries[i].To = entries[i].Key, nil
+					case "parked_units":
+						entries[i].Unit = entries[i].Key.String()
+					}
+				}
+				if storetest.Append(b, l, entries...); strings.HasPrefix(kind, "parked") {
+					for _, entry := range storetest.ReadAll(b, l.Queue("a")) {
+						storetest.Park(&change, entry)
+					}
+					must(b, l.Queue("a").Apply(&change))
+				}
+			}
+			must(b, l.Close())
+			o := s.options(spec)
+			for b.Loop() {
+				opened, err := Open(b.Context(), o, Hold{})
+				must(b, err)
+				must(b, opened.Close())
+			}
+			before := heapSize()
+			openWith(b, o, Hold{}) // and kept until the end
+			b.ReportMetric((heapSize()-before)/count, "B/item")
+		})
+	}
+}
+
+func heapSize() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // which empties the pools
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
 }

@@ -9,6 +9,9 @@ import (
 // parkedOverhead is what a parked entry costs in the quota for its place in the index.
 const parkedOverhead = 48
 
+// nameSlack keeps a small lot from being sorted over and over.
+const nameSlack = 256
+
 // lot is the index of a queue's parked entries, whose contents are in parcels.
 type lot struct {
 	units        map[string]*parkedUnit
@@ -44,7 +47,6 @@ func (l *lot) park(name string, entry parkedEntry) {
 	if unit == nil {
 		unit = &parkedUnit{}
 		l.units[name], l.fresh = unit, append(l.fresh, name)
-		l.tidy()
 	}
 	index, _ := unit.find(entry.position())
 	unit.entries = slices.Insert(unit.entries, index, entry)
@@ -65,7 +67,9 @@ func (l *lot) unpark(name string, at router.Position) *parcel {
 	if l.parked--; len(unit.entries) == 0 {
 		l.setHold(name, router.Hold{})
 		delete(l.units, name)
-		l.tidy()
+		if len(l.sorted)+len(l.fresh) > nameSlack+2*len(l.units) {
+			l.sortNames()
+		}
 	}
 	return from
 }
@@ -82,16 +86,16 @@ func (l *lot) setHold(name string, hold router.Hold) {
 	unit.hold = hold
 }
 
-func (l *lot) tidy() {
-	const slack = 256
-	if len(l.fresh) > slack+len(l.sorted)/8 || len(l.sorted) > slack+2*len(l.units) {
-		names := slices.DeleteFunc(slices.Concat(l.sorted, l.fresh), func(name string) bool { return l.units[name] == nil })
-		slices.Sort(names)
-		l.sorted, l.fresh = slices.Compact(names), nil
-	}
+func (l *lot) sortNames() {
+	names := slices.DeleteFunc(slices.Concat(l.sorted, l.fresh), func(name string) bool { return l.units[name] == nil })
+	slices.Sort(names)
+	l.sorted, l.fresh = slices.Compact(names), nil
 }
 
 func (l *lot) list(from string, limit int) (units []router.ParkedUnit) {
+	if len(l.fresh) > nameSlack+len(l.sorted)/8 {
+		l.sortNames()
+	}
 	slices.Sort(l.fresh)
 	l.fresh = slices.Compact(l.fresh)
 	var names []string

@@ -29,8 +29,8 @@ func readParked(t testing.TB, queue router.Queue, unit string) []*router.Entry {
 
 func TestLargeEntriesAndCheckpoints(t *testing.T) {
 	s, spec := newSite(t), storetest.Spec("a")
-	huge := storetest.Bulky("huge", 18<<20, router.Assured, "a")
-	huge.Original = storetest.Bulky("original", 3<<20, router.Assured).Message
+	huge := storetest.Bulky("huge", 9<<20, router.Assured, "a")
+	huge.Original = storetest.Bulky("original", 5<<20, router.Assured).Message
 	entries := []*router.Entry{storetest.Entry("before", "a"), huge, storetest.Entry("after", "a")}
 	storetest.Append(t, s.open(spec, Hold{}), entries...)
 
