@@ -51,29 +51,55 @@ var spellings = func() map[string]string {
 // protocol has no repeats, since a client or proxy may join them into one value.
 var protocol = &wire.Protocol{Names: wire.JMSNames, IsControl: isControl, CarriesName: carriesName, CarriesValue: carriesValue}
 
-func isControl(name string) bool {
-	// Servers in the style of CGI read an underscore as a hyphen.
-	name = strings.ToLower(name)
-	if controlNames[strings.ReplaceAll(name, "_", "-")] {
-		return true
+// lowerRoom holds a usual name in lower case, on the stack.
+type lowerRoom [64]byte
+
+// lower is for looking a name up, several times for each property of each message.
+func (room *lowerRoom) lower(name string) []byte {
+	lower := append(room[:0], name...)
+	for i, c := range lower {
+		if c >= 'A' && c <= 'Z' {
+			lower[i] += 'a' - 'A'
+		}
 	}
+	return lower
+}
+
+func isControl(name string) bool {
+	lower := new(lowerRoom).lower(name)
 	for _, prefix := range controlPrefixes {
-		if strings.HasPrefix(name, prefix) {
+		if len(lower) >= len(prefix) && string(lower[:len(prefix)]) == prefix {
 			return true
 		}
 	}
-	return false
+	// Servers in the style of CGI read an underscore as a hyphen.
+	for i, c := range lower {
+		if c == '_' {
+			lower[i] = '-'
+		}
+	}
+	return controlNames[string(lower)]
 }
 
+var tokenBytes = func() (allowed [256]bool) {
+	for c := '!'; c <= '~'; c++ {
+		allowed[c] = !strings.ContainsRune(`"(),/:;<=>?@[\]{}`, c)
+	}
+	return allowed
+}()
+
 func isToken(name string) bool {
-	return name != "" && !strings.ContainsFunc(name, func(r rune) bool {
-		return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r)
-	})
+	for i := range len(name) {
+		if !tokenBytes[name[i]] {
+			return false
+		}
+	}
+	return name != ""
 }
 
 // carriesName also rules out a name that a reader would take for another.
 func carriesName(name string) bool {
-	known, isKnown := spellings[strings.ToLower(name)]
+	known, isKnown := spellings[string(new(lowerRoom).lower(name))]
 	return isToken(name) && (!isKnown || known == name)
 }
 
@@ -83,7 +109,7 @@ func carriesValue(value string) bool {
 
 // encodeHeaders adds the message's headers, with their names as they are spelt.
 func encodeHeaders(header http.Header, m *message.Message) error {
-	list, err := protocol.Encode(make([]wire.Header, 0, 16), m, message.Unstated)
+	list, err := protocol.Encode(make([]wire.Header, 0, 16+len(m.Properties)), m, message.Unstated)
 	for _, field := range list {
 		header[field.Name] = append(header[field.Name], field.Value)
 	}
@@ -136,12 +162,12 @@ func decodeMessage(r *http.Request, body []byte) (*message.Message, error) {
 // propertyName keeps a header's spelling, unless that is the Title-Case which
 // many clients force on every name.
 func propertyName(name string, exact bool) string {
-	lower := strings.ToLower(name)
-	if known, isKnown := spellings[lower]; isKnown {
+	lower := new(lowerRoom).lower(name)
+	if known, isKnown := spellings[string(lower)]; isKnown {
 		return known
 	}
-	if !exact && (isTitleCase(name) || strings.HasPrefix(lower, "ce-")) {
-		return lower
+	if !exact && (isTitleCase(name) || bytes.HasPrefix(lower, []byte("ce-"))) {
+		return string(lower)
 	}
 	return name
 }

@@ -58,6 +58,8 @@ type Listener struct {
 	mu sync.Mutex
 	// readers has nil for a route that is known but not attached.
 	readers map[Reader]*source
+	// covering remembers which readers an address has, until the readers change.
+	covering map[message.Address][]Reader
 	// expected is nil until Expect is called.
 	expected map[Reader]bool
 	// room is raised when a post may be able to go in, and offered when a pull may get something.
@@ -142,6 +144,7 @@ func (l *Listener) Close() error { return l.close() }
 func (l *Listener) Expect(readers ...Reader) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.covering = nil
 	maps.DeleteFunc(l.readers, func(_ Reader, attached *source) bool { return attached == nil })
 	l.expected = map[Reader]bool{}
 	for _, reader := range readers {

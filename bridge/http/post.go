@@ -103,9 +103,8 @@ func (l *Listener) deliver(ctx context.Context, address message.Address, deliver
 
 // takers returns the sources of an address, if they can all take a post now.
 func (l *Listener) takers(address message.Address) (sources []*source, _ *refusal) {
-	for reader, s := range l.readers {
-		switch {
-		case !covers(reader.From, address):
+	for _, reader := range l.readersOf(address) {
+		switch s := l.readers[reader]; {
 		case s == nil:
 			return nil, refuse(http.StatusServiceUnavailable, "the route %q is not taking messages now; `router status` says why", reader.Route)
 		case s.isFull():
@@ -122,6 +121,28 @@ func (l *Listener) takers(address message.Address) (sources []*source, _ *refusa
 		others = append(others, reader.From)
 	}
 	return nil, notFound("reads", address, others)
+}
+
+// readersOf spares each post a look at every route.
+func (l *Listener) readersOf(address message.Address) []Reader {
+	const mostRemembered, longestRemembered = 4096, 256
+	readers, known := l.covering[address]
+	if known {
+		return readers
+	}
+	for reader := range l.readers {
+		if covers(reader.From, address) {
+			readers = append(readers, reader)
+		}
+	}
+	if l.covering == nil || len(l.covering) >= mostRemembered {
+		l.covering = map[message.Address][]Reader{}
+	}
+	if len(address.Name) <= longestRemembered {
+		address.Name = strings.Clone(address.Name) // or it would keep its request's whole line
+		l.covering[address] = readers
+	}
+	return readers
 }
 
 func covers(pattern, address message.Address) bool {

@@ -45,6 +45,7 @@ func (l *Listener) OpenSource(_ context.Context, spec bridge.SourceSpec) (bridge
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.covering = nil
 	reader := Reader{Route: spec.Reader.Route, From: spec.Address}
 	for other, attached := range l.readers {
 		if other != reader && (other.From != reader.From || reader.From.Kind != message.Queue) {
@@ -171,7 +172,7 @@ func (s *source) Close(context.Context) error {
 	for _, item := range s.unacked {
 		item.post.fail(reason)
 	}
-	s.waiting, s.unacked = nil, nil
+	s.waiting, s.unacked, l.covering = nil, nil, nil
 	if l.readers[s.reader] = nil; l.expected != nil && !l.expected[s.reader] {
 		delete(l.readers, s.reader)
 	}

@@ -149,8 +149,9 @@ func (c *caller) call(ctx context.Context, envelope bridge.Envelope) bridge.Resu
 func (c *caller) request(envelope bridge.Envelope) (*http.Request, error) {
 	body := envelope.Message.Body
 	request := &http.Request{
-		Method: http.MethodPost, URL: c.target, Header: http.Header{"User-Agent": {routerAgent}}, ContentLength: int64(len(body)),
+		Method: http.MethodPost, URL: c.target, Header: make(http.Header, 8+len(envelope.Message.Properties)), ContentLength: int64(len(body)),
 	}
+	request.Header.Set("User-Agent", routerAgent)
 	if len(body) > 0 {
 		// With GetBody, net/http can start over when an idle connection turns out to be closed.
 		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }

@@ -43,9 +43,13 @@ func Lines(input io.Reader) iter.Seq2[Line, error] { return lines(input, MaxLine
 
 func lines(input io.Reader, limit int) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
+		size := bufferSize
+		if inMemory, is := input.(*bytes.Reader); is { // most batches over HTTP are small
+			size = min(size, inMemory.Len()+1)
+		}
 		// A UTF-8 decoder in place of Nop would replace invalid bytes.
-		decoded := transform.NewReader(bufio.NewReaderSize(input, bufferSize), unicode.BOMOverride(transform.Nop))
-		reader := bufio.NewReaderSize(decoded, bufferSize)
+		decoded := transform.NewReader(bufio.NewReaderSize(input, size), unicode.BOMOverride(transform.Nop))
+		reader := bufio.NewReaderSize(decoded, size)
 		for number, last := 1, false; !last; number++ {
 			text, err := readLine(reader, limit)
 			if last = errors.Is(err, io.EOF); last {
