@@ -227,12 +227,20 @@ func FuzzParse(f *testing.F) {
 
 func BenchmarkMatches(b *testing.B) {
 	m := mustMessage(b, `{"priority":7,"properties":{"region":"UK","qty":120,"price":1.5,"text":{"untyped":"120"},"sku":"tea-green-0042"}}`)
+	m.Properties.Set("long", message.StringValue(strings.Repeat("a", 4<<10)))
+	for n := range 201 {
+		m.Properties.Set(fmt.Sprint("p", n), message.LongValue(1))
+	}
 	for _, c := range [][2]string{
 		{"Equal", "region = 'UK'"},
 		{"Typical", "region IN ('EU', 'UK') AND qty * price > 100 AND JMSPriority >= 7"},
 		{"Untyped", "text > 100"},
 		{"Like", "sku LIKE 'tea%green-__4%'"},
 		{"StringChain1000", repeated("region = 'r%d'", " OR ", 1000)},
+		{"In10000", "region IN (" + repeated("'r%d'", ", ", 10_000) + ")"},
+		{"Like1000Segments", "long LIKE '" + strings.Repeat("%a_a", 1000) + "%b%'"},
+		{"LikeWorst100", "long LIKE '%" + strings.Repeat("a_", 50) + "b%'"},
+		{"Each200Properties", repeated("p%d = 1", " AND ", 200)},
 		{"NumberChain1000", repeated("qty = -%d", " OR ", 1000)},
 	} {
 		b.Run(c[0], func(b *testing.B) {
@@ -242,5 +250,21 @@ func BenchmarkMatches(b *testing.B) {
 				parsed.Matches(m)
 			}
 		})
+	}
+}
+
+func BenchmarkParse(b *testing.B) {
+	for _, count := range []int{10, 50_000} {
+		for _, c := range [][2]string{
+			{"In", "region IN (" + repeated("'r%d'", ", ", count) + ")"},
+			{"Chain", repeated("qty = %d", " OR ", count)},
+			{"Like", "sku LIKE '" + repeated("%d_", "%", count) + "'"},
+		} {
+			b.Run(fmt.Sprint(c[0], count), func(b *testing.B) {
+				for b.Loop() {
+					mustParse(b, c[1])
+				}
+			})
+		}
 	}
 }
