@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -21,20 +22,28 @@ var endless = traffic{count: 5_000_000, units: 30}
 
 // load sends endless traffic until it is stopped, through faults of the broker.
 type load struct {
-	sent atomic.Int64
+	audits []*audit
+	sent   atomic.Int64
 	// stop returns how many were sent.
 	stop func() int
 }
 
-// startLoad sends one message of each unit at a time, and pauses after each such round.
-func startLoad(t testing.TB, broker bridge.Broker, queue *testbroker.Queue, pause time.Duration) *load {
-	l := &load{}
+const (
+	// A round is one message of each unit.
+	roundPause = 50 * time.Millisecond
+	// mostRoundsAhead keeps a backlog from growing without end on a slow machine.
+	mostRoundsAhead = 8
+)
+
+// startLoad sends round after round, for the audits to find.
+func startLoad(t testing.TB, broker bridge.Broker, queue *testbroker.Queue, audits ...*audit) *load {
+	l := &load{audits: audits}
 	var stopping atomic.Bool
 	var sender sync.WaitGroup
 	sender.Go(func() {
 		// A round that has begun is seen through, or there would be no telling what was sent.
-		for inRound := false; (inRound || !stopping.Load()) && t.Context().Err() == nil; time.Sleep(pause) {
-			inRound = l.sendRounds(t.Context(), broker, queue, pause, &stopping) != nil
+		for t.Context().Err() == nil && l.sendRounds(t.Context(), broker, queue, &stopping) != nil {
+			time.Sleep(roundPause)
 		}
 	})
 	l.stop = func() int { stopping.Store(true); sender.Wait(); return l.count() }
@@ -42,9 +51,13 @@ func startLoad(t testing.TB, broker bridge.Broker, queue *testbroker.Queue, paus
 	return l
 }
 
+func (l *load) isFarAhead() bool {
+	return slices.ContainsFunc(l.audits, func(a *audit) bool { return l.count()-a.count() >= mostRoundsAhead*endless.units })
+}
+
 func (l *load) count() int { return int(l.sent.Load()) }
 
-func (l *load) sendRounds(ctx context.Context, broker bridge.Broker, queue *testbroker.Queue, pause time.Duration, stopping *atomic.Bool) error {
+func (l *load) sendRounds(ctx context.Context, broker bridge.Broker, queue *testbroker.Queue, stopping *atomic.Bool) error {
 	recorder := transfer.NewRecorder(endless.units)
 	sink, err := broker.OpenSink(ctx, bridge.SinkSpec{Address: queue.Address()}, recorder)
 	if err != nil {
@@ -61,10 +74,13 @@ func (l *load) sendRounds(ctx context.Context, broker bridge.Broker, queue *test
 		if err := sendAll(ctx, sink, recorder, round); err != nil {
 			return err
 		}
-		if l.sent.Add(int64(len(round))); stopping.Load() {
-			return nil
+		l.sent.Add(int64(len(round)))
+		for waits := true; waits; waits = l.isFarAhead() {
+			if stopping.Load() {
+				return nil
+			}
+			time.Sleep(roundPause)
 		}
-		time.Sleep(pause)
 	}
 }
 
@@ -82,18 +98,18 @@ func sendAll(ctx context.Context, sink bridge.Sink, recorder *transfer.Recorder,
 }
 
 // awaitFlow waits until all that has been sent has arrived, and a round that is yet to be.
-func (l *load) awaitFlow(audits ...*audit) {
+func (l *load) awaitFlow() {
 	target := l.count() + 2*endless.units
-	for _, a := range audits {
+	for _, a := range l.audits {
 		a.t.Helper()
 		a.await(target)
 	}
 }
 
 // end stops the load, and then the audits as [audit.end] does. It returns how many were sent.
-func (l *load) end(audits ...*audit) int {
+func (l *load) end() int {
 	sent := l.stop()
-	for _, a := range audits {
+	for _, a := range l.audits {
 		a.t.Helper()
 		a.mu.Lock()
 		a.traffic.count = sent

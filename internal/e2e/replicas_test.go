@@ -22,11 +22,12 @@ type pair struct {
 // startPair starts both at the same moment.
 func startPair(t *testing.T, source testbroker.Kind, edit func(config string) string) *pair {
 	from, to := source.Shared(t).Queue(t), testbroker.RabbitAMQP.Shared(t).Queue(t)
-	// A round takes longer to confirm than to come, so the active one always has messages in hand.
+	// A round takes about as long to confirm as to come, so the active one has messages in hand.
 	proxied, proxy := to.Proxied(t)
-	proxy.SetLatency(20 * time.Millisecond)
+	proxy.SetLatency(roundPause / 2)
 	config := edit(routeConfig(from, proxied))
-	p := &pair{t: t, load: startLoad(t, bridgeTo(t, from), from, 50*time.Millisecond), audit: endless.watch(t, to)}
+	p := &pair{t: t, audit: endless.watch(t, to)}
+	p.load = startLoad(t, bridgeTo(t, from), from, p.audit)
 	p.active, p.standby = startRouter(t, config), startRouter(t, config)
 	p.awaitRoles()
 	return p
@@ -46,7 +47,7 @@ func (p *pair) awaitRoles() {
 		}
 		return p.standby.routes()[0].Role == router.Standby
 	})
-	p.load.awaitFlow(p.audit)
+	p.load.awaitFlow()
 }
 
 // replaceActive returns how long after the fault a message arrived that was sent after it.
@@ -77,7 +78,7 @@ func TestStandbyTakesOver(t *testing.T) {
 			p.standby.start()
 			p.awaitRoles()
 			afterStop := p.replaceActive((*routerProcess).stop)
-			sent := p.load.end(p.audit)
+			sent := p.load.end()
 			t.Logf("forwarding %v after kill -9 and %v after SIGTERM; %d of %d repeated", afterKill, afterStop, p.audit.repeats, sent)
 		})
 	}
@@ -92,9 +93,9 @@ func TestFrozenActiveIsReplacedAndReturnsAsStandby(t *testing.T) {
 			p := startPair(t, kind, impatient)
 			t.Logf("forwarding %v after SIGSTOP", p.replaceActive((*routerProcess).freeze))
 			p.standby.thaw()
-			p.load.awaitFlow(p.audit)
+			p.load.awaitFlow()
 			p.awaitRoles()
-			p.load.end(p.audit)
+			p.load.end()
 		})
 	}
 }
