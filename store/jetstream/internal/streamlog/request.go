@@ -66,10 +66,13 @@ func (s *stream) persist(ctx context.Context, attempt func(patience time.Duratio
 	if !s.patient {
 		return attempt(s.timeout)
 	}
-	for tries := 0; ; tries++ {
-		err := attempt(min(firstPatience<<min(tries/4, 6), s.timeout))
+	for tries, timeouts := 0, 0; ; tries++ {
+		err := attempt(min(firstPatience<<min(timeouts/8, 6), s.timeout))
 		if err == nil || isFinal(err) {
 			return err
+		}
+		if errors.Is(err, context.DeadlineExceeded) {
+			timeouts++
 		}
 		if tries%64 == 8 {
 			s.logger.Warn("the store does not answer or refuses; trying again", "stream", s.name, "error", err)
