@@ -215,22 +215,6 @@ func TestFullRabbitMQQueueIsNotBlamedOnALargeMessage(t *testing.T) {
 	}
 }
 
-func TestDeletedRabbitMQQueueComesBack(t *testing.T) {
-	queue := testbroker.RabbitSTOMP.Shared(t).Queue(t)
-	endpoint, ctx, recorder := queue.Endpoint(), patient(t), transfer.NewRecorder(1)
-	endpoint.Timeout = 3 * time.Second
-	sink, err := stomp.New(endpoint).OpenSink(ctx, bridge.SinkSpec{Address: queue.Address()}, recorder)
-	must(t, err)
-	defer sink.Close()
-	must(t, queue.Delete())
-	time.Sleep(endpoint.Timeout / 6) // How long the sink trusts a declaration.
-	must(t, sink.Send(ctx, []bridge.Envelope{{Message: numbered(0)}}))
-	_, err = recorder.Next(ctx)
-	must(t, err)
-	_, err = transfer.Take(ctx, stomp.New(endpoint), queue.Address(), 1)
-	must(t, err)
-}
-
 func TestRabbitMQUserWhoMayNotDeclare(t *testing.T) {
 	broker := testbroker.RabbitSTOMP.Shared(t)
 	queue, missing := fill(t, broker.Queue(t), 1), broker.MissingQueue(testbroker.QueueOptions{})

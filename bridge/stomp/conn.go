@@ -40,8 +40,9 @@ type conn struct {
 	session   string
 
 	// These are for whichever attachment has the connection.
-	brokerID  *string
-	mentioned map[string]bool
+	brokerID *string
+	// lastReceipt goes on from sink to sink, since a witness may be answered late.
+	lastReceipt uint64
 	// begun is a transaction that has been begun and is still empty.
 	begun string
 	// idleIn is the pool in which it waits, if any.
@@ -79,7 +80,7 @@ func (c *conn) start() {
 	c.outgoing, c.calls = new(bytes.Buffer), map[string]chan struct{}{}
 	c.encoder = frame.NewWriter(c.outgoing)
 	c.wake, c.written, c.done = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
-	c.unwritable, c.mentioned = make(chan struct{}), map[string]bool{}
+	c.unwritable = make(chan struct{})
 	c.workers.Go(func() {
 		c.err = c.readFrames()
 		if p := c.idleIn.Load(); p != nil && !errors.Is(c.err, net.ErrClosed) {
@@ -232,6 +233,10 @@ func (c *conn) queue(frames ...*frame.Frame) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, f := range frames {
+		if f != nil {
+			// Or the byte that ends a large body would double the buffer.
+			c.outgoing.Grow(len(f.Body) + len(f.Body)/16)
+		}
 		_ = c.encoder.Write(f) // A bytes.Buffer does not fail.
 	}
 	return c.outgoing.Len()
@@ -246,9 +251,9 @@ func (c *conn) nudge() {
 	c.flush()
 }
 
-// send queues a frame, and waits while too much is queued. One goroutine may call it.
-func (c *conn) send(ctx context.Context, f *frame.Frame) error {
-	queued := c.queue(f)
+// send queues frames, and waits while too much is queued. One goroutine may call it.
+func (c *conn) send(ctx context.Context, frames ...*frame.Frame) error {
+	queued := c.queue(frames...)
 	if queued >= flushSize {
 		c.flush()
 	}

@@ -94,7 +94,7 @@ func isControl(own ...string) func(string) bool {
 
 // carriesValue leaves out a carriage return, which older brokers do not unescape.
 func carriesValue(value string) bool {
-	return utf8.ValidString(value) && !strings.ContainsAny(value, "\r\x00")
+	return utf8.ValidString(value) && strings.IndexByte(value, '\r') < 0 && strings.IndexByte(value, 0) < 0
 }
 
 // carriesName leaves out all that needs an escape, since ActiveMQ reads none in a name.

@@ -15,7 +15,7 @@ import (
 
 // toJavaText converts valid UTF-8. It returns text itself if nothing differs.
 func toJavaText(text []byte) []byte {
-	if !slices.ContainsFunc(text, func(b byte) bool { return b == 0 || b >= 0xF0 }) {
+	if !hasAny(text, 0, 0xF0, 0xF1, 0xF2, 0xF3, 0xF4) {
 		return text
 	}
 	out := make([]byte, 0, len(text)+len(text)/2)
@@ -33,6 +33,11 @@ func toJavaText(text []byte) []byte {
 	return out
 }
 
+// hasAny searches for each byte in turn, which is far quicker than one loop for all.
+func hasAny(text []byte, wanted ...byte) bool {
+	return slices.ContainsFunc(wanted, func(b byte) bool { return bytes.IndexByte(text, b) >= 0 })
+}
+
 func appendSurrogate(out []byte, half rune) []byte {
 	return append(out, 0xED, 0x80|byte(half>>6)&0x3F, 0x80|byte(half)&0x3F)
 }
@@ -40,7 +45,7 @@ func appendSurrogate(out []byte, half rune) []byte {
 // fromJavaText converts in place. It leaves all else as it is, since a STOMP
 // producer's text arrives in plain UTF-8.
 func fromJavaText(text []byte) []byte {
-	if bytes.IndexByte(text, 0xC0) < 0 && bytes.IndexByte(text, 0xED) < 0 {
+	if !hasAny(text, 0xC0, 0xED) {
 		return text
 	}
 	out := text[:0]

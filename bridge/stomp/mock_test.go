@@ -127,13 +127,17 @@ func TestPoisonMessageAloneIsRefused(t *testing.T) {
 	for name, fault := range faults {
 		for _, server := range []string{"other", "ActiveMQ/5"} {
 			t.Run(name+" from "+server, func(t *testing.T) {
-				var poisoned sync.Map
+				var poisoned, hasOthers sync.Map
 				broker := stomp.New(mock{server: server, intercept: func(peer net.Conn, f *frame.Frame) bool {
 					transaction := f.Header.Get(frame.Transaction)
-					if _, found := poisoned.Load(transaction); found && f.Command == frame.COMMIT {
-						t.Error("a transaction was committed after an ERROR")
+					_, failed := poisoned.Load(transaction)
+					if _, shared := hasOthers.Load(transaction); failed && shared && f.Command == frame.COMMIT {
+						t.Error("the rest of a transaction was committed after an ERROR")
 					}
 					if f.Header.Get("type") != "poison" {
+						if len(f.Body) > 0 {
+							hasOthers.Store(transaction, true)
+						}
 						return false
 					}
 					poisoned.Store(transaction, true)

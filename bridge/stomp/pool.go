@@ -116,9 +116,6 @@ func (p *pool) giveBack(c *conn) {
 	if c != nil {
 		c.setReceiver(nil)
 		c.idleIn.Store(p)
-		if len(c.mentioned) > maxRemembered {
-			c.close()
-		}
 	}
 	select {
 	case p.free <- c:
@@ -143,7 +140,6 @@ func (s *sink) borrow(ctx context.Context) error {
 		return *outage
 	}
 	s.conn, s.open.id = c, c.begun
-	c.mention(s.encoder.destination)
 	c.setReceiver(s.confirm)
 	// The broker may have restarted while the sink had no connection to tell it so.
 	id, err := s.broker.identify(ctx, c, s.address)

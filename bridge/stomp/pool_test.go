@@ -86,7 +86,7 @@ func TestPooledSinkBringsBackADeletedQueue(t *testing.T) {
 		sendEach(t, broker, queue, 0) // Now every connection has declared it.
 	}
 	must(t, queue.Delete())
-	must(t, transfer.Fill(patient(t), broker, queue.Address(), 1, numbered))
+	settle(t, broker, queue.Address(), 2, numbered(0))
 	_, err := transfer.Take(patient(t), broker, queue.Address(), 1)
 	must(t, err)
 }

@@ -202,8 +202,8 @@ func (r *frameReader) readBody(f *inbound, limit int) error {
 }
 
 func (r *frameReader) readUntilNUL(f *inbound, limit int) error {
-	var body []byte
-	for {
+	var pieces [][]byte
+	for size := 0; ; {
 		piece, err := r.in.ReadSlice(0)
 		switch {
 		case err == nil:
@@ -211,14 +211,15 @@ func (r *frameReader) readUntilNUL(f *inbound, limit int) error {
 		case !errors.Is(err, bufio.ErrBufferFull):
 			return err
 		}
-		if len(body)+len(piece) > limit {
+		if size += len(piece); size > limit {
 			r.unread, r.hasUnread = 0, err != nil
 			f.damage = fmt.Errorf("its body is larger than max_message_size, %d", limit/2)
 			return nil
 		}
-		if body = append(body, piece...); err == nil {
-			f.body = slices.Clip(body)
+		if err == nil {
+			f.body = slices.Clip(slices.Concat(append(pieces, piece)...))
 			return nil
 		}
+		pieces = append(pieces, bytes.Clone(piece))
 	}
 }

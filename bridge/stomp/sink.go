@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
-	"time"
 
 	"github.com/go-stomp/stomp/v3/frame"
 
@@ -36,22 +34,22 @@ type sink struct {
 	markers *markers
 
 	batches chan []bridge.Envelope
+	// running ends on Close.
+	running context.Context
 	cancel  context.CancelFunc
 	// stopped is closed when the goroutine has reported all, and err then says why.
 	stopped chan struct{}
 	err     error
 
 	// The goroutine alone uses these.
-	encoder    encoder
-	open       transaction
-	declaredAt time.Time
+	encoder encoder
+	open    transaction
 
 	mu sync.Mutex
-	// pending has, for each receipt that is due, the sends that it confirms.
-	pending     map[uint64][]uint64
-	lastReceipt uint64
-	progressed  bool
-	drained     chan struct{}
+	// pending has, for each receipt that is due, the sends that it confirms. A witness has none.
+	pending    map[uint64][]uint64
+	progressed bool
+	drained    chan struct{}
 }
 
 // maxWaitingBatches is how many batches a sink takes before Send waits.
@@ -67,8 +65,8 @@ type outbound struct {
 }
 
 func (s *sink) start(ctx context.Context) {
-	ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	go s.run(ctx)
+	s.running, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	go s.run(s.running)
 }
 
 // transacts leaves out a temporary address, which has no sync to share. That it
@@ -157,8 +155,9 @@ func (s *sink) transmit(ctx context.Context, batch []bridge.Envelope) error {
 	if s.transacts() {
 		return s.sendInTransactions(ctx, batch)
 	}
-	if err := s.redeclare(ctx); err != nil {
-		return err
+	send := s.sendWithReceipt
+	if s.encoder.watchedQueue() != "" {
+		send = s.sendWithWitness
 	}
 	defer s.conn.flush()
 	for _, envelope := range batch {
@@ -166,34 +165,18 @@ func (s *sink) transmit(ctx context.Context, batch []bridge.Envelope) error {
 		var err error
 		switch {
 		case !sendable:
+			continue
 		case out.alone:
-			err = s.sendAlone(ctx, out, nil, func() error { return s.sendWithReceipt(ctx, out) })
+			err = s.sendAlone(ctx, out, nil, func() error { return send(ctx, out) })
 		default:
-			err = s.sendWithReceipt(ctx, out)
+			err = send(ctx, out)
 		}
 		if err != nil {
 			return err
 		}
+		send = s.sendWithReceipt
 	}
 	return nil
-}
-
-// redeclare brings back a RabbitMQ queue that has been deleted. RabbitMQ confirms
-// and drops what STOMP sends to a missing queue, gives no sign of it, and
-// declares a queue only once on a connection. So it takes another connection.
-func (s *sink) redeclare(ctx context.Context) error {
-	if s.conn.dialect != rabbitMQ || time.Since(s.declaredAt) < s.broker.endpoint.SilenceLimit()/6 {
-		return nil
-	}
-	if destination, _ := rabbitMQ.destination(s.address, sending); !strings.HasPrefix(destination, addressPrefixes[message.Queue]) {
-		return nil
-	}
-	other, _, err := s.broker.attach(ctx, s.address, sending, connectOptions{})
-	if err != nil {
-		return err
-	}
-	s.declaredAt = time.Now()
-	return other.disconnect(ctx)
 }
 
 // prepare encodes a message, or reports it as refused.
@@ -218,9 +201,9 @@ func (s *sink) sendWithReceipt(ctx context.Context, out outbound) error {
 func (s *sink) expect(refs []uint64) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lastReceipt++
-	s.pending[s.lastReceipt] = refs
-	return strconv.FormatUint(s.lastReceipt, 10)
+	s.conn.lastReceipt++
+	s.pending[s.conn.lastReceipt] = refs
+	return strconv.FormatUint(s.conn.lastReceipt, 10)
 }
 
 // confirm runs on the connection's reader.
@@ -229,8 +212,12 @@ func (s *sink) confirm(f *inbound) error {
 	if f.command != frame.RECEIPT || !isOurs {
 		return nil
 	}
-	if s.conn.dialect == activeMQ {
+	if s.encoder.dialect == activeMQ {
 		s.conn.nudge()
+	} else if s.precedesWitness(receipt) {
+		if err := s.checkQueue(s.running); err != nil {
+			return err
+		}
 	}
 	// Reporting comes first: once nothing is pending, the sink may close without waiting for this reader.
 	s.mu.Lock()
@@ -238,8 +225,8 @@ func (s *sink) confirm(f *inbound) error {
 	for _, ref := range s.pending[receipt] {
 		s.reporter.Report(bridge.Result{Ref: ref, Outcome: bridge.Accepted})
 	}
+	s.progressed = s.progressed || len(s.pending[receipt]) > 0
 	delete(s.pending, receipt)
-	s.progressed = true
 	if len(s.pending) == 0 {
 		signal(s.drained)
 	}

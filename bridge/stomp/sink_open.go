@@ -2,7 +2,6 @@ package stomp
 
 import (
 	"context"
-	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 )
@@ -51,9 +50,6 @@ func (b *broker) openBorrower(ctx context.Context, spec bridge.SinkSpec, reporte
 	}
 	s := b.newSink(c, destination, spec, reporter)
 	s.borrows, s.conn, s.outage = true, nil, b.pool.outage.Load()
-	if c.mention(destination) {
-		s.declaredAt = time.Time{}
-	}
 	s.brokerID, err = b.identify(ctx, c, spec.Address)
 	return s, err
 }
@@ -62,7 +58,7 @@ func (b *broker) newSink(c *conn, destination string, spec bridge.SinkSpec, repo
 	return &sink{
 		broker: b, address: spec.Address, conn: c, lessons: b.lessonsFor(spec.Address), reporter: reporter,
 		batches: make(chan []bridge.Envelope, maxWaitingBatches), stopped: make(chan struct{}),
-		encoder:    encoder{dialect: c.dialect, destination: destination, kind: spec.Address.Kind},
-		declaredAt: time.Now(), pending: map[uint64][]uint64{}, drained: make(chan struct{}, 1),
+		encoder: encoder{dialect: c.dialect, destination: destination, kind: spec.Address.Kind},
+		pending: map[uint64][]uint64{}, drained: make(chan struct{}, 1),
 	}
 }

@@ -115,17 +115,6 @@ func (c *conn) reach(ctx context.Context, address message.Address, role role) (s
 	}
 }
 
-// mention notes that the connection names a destination, and reports whether it has
-// before. RabbitMQ declares a queue only the first time.
-func (c *conn) mention(destination string) (again bool) {
-	if c.dialect != rabbitMQ || !strings.HasPrefix(destination, addressPrefixes[message.Queue]) {
-		return false
-	}
-	again = c.mentioned[destination]
-	c.mentioned[destination] = true
-	return again
-}
-
 // directReplyQueue is a name that RabbitMQ lets a client subscribe to without
 // there being a queue.
 const directReplyQueue = "amq.rabbitmq.reply-to"

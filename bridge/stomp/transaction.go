@@ -21,6 +21,7 @@ import (
 //     it reads and then refuses makes the COMMIT fail instead.
 //   - That receipt also follows the answer to the previous COMMIT, and an ERROR
 //     ends the connection, so what is accepted is always a prefix.
+//   - A lone message with nothing in flight has no rest and nothing to pass, so it saves that round trip.
 //   - No SEND asks for a receipt. A full queue would set it aside and read on,
 //     where without one it blocks the connection and so keeps the order.
 
@@ -121,7 +122,9 @@ func (s *sink) commit(ctx context.Context) error {
 		s.markers.add(s.open)
 	}
 	next, begin := newTransaction()
-	if err := s.conn.call(ctx, begin); err != nil {
+	if count == 1 && s.markers == nil && s.inFlight() == 0 {
+		s.conn.queue(begin)
+	} else if err := s.conn.call(ctx, begin); err != nil {
 		if errors.Is(err, errStalled) {
 			s.lessons.stalled(count)
 			return fmt.Errorf("%s: %w", s.encoder.destination, err)

@@ -1,0 +1,66 @@
+package stomp_test
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/bridge/amqp"
+	"github.com/wasmrouter/wasmrouter/bridge/stomp"
+	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+	"github.com/wasmrouter/wasmrouter/internal/transfer"
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+func TestNoSendToADeletedRabbitMQQueueIsAccepted(t *testing.T) {
+	for _, kind := range []testbroker.Kind{testbroker.RabbitSTOMP, testbroker.RabbitSTOMPQuorum} {
+		t.Run(kind.Name, func(t *testing.T) {
+			queue := kind.Shared(t).Queue(t)
+			broker, ctx, recorder := stomp.New(queue.Endpoint()), patient(t), transfer.NewRecorder(3)
+			sink, err := broker.OpenSink(ctx, bridge.SinkSpec{Address: queue.Address()}, recorder)
+			must(t, err)
+			defer sink.Close()
+			must(t, sink.Send(ctx, []bridge.Envelope{{Message: numbered(0)}}))
+			_, err = recorder.Next(ctx)
+			must(t, err)
+
+			must(t, queue.Delete())
+			must(t, sink.Send(ctx, []bridge.Envelope{{Ref: 1, Message: numbered(1)}, {Ref: 2, Message: numbered(2)}}))
+			if result, err := recorder.Next(ctx); !errors.Is(err, bridge.ErrMissing) {
+				t.Fatalf("got %+v, %v", result, err)
+			}
+			settle(t, broker, queue.Address(), 1, numbered(1))
+			taken, err := transfer.Take(ctx, broker, queue.Address(), 1)
+			if must(t, err); numberOf(t, taken[0]) != 1 {
+				t.Errorf("got message %d", numberOf(t, taken[0]))
+			}
+		})
+	}
+}
+
+// The manual lists these types. The broker leaves out the others before the router can see them.
+func TestWhichPropertiesOfAnAMQPProducerRabbitMQDelivers(t *testing.T) {
+	queue := testbroker.RabbitSTOMP.Shared(t).Queue(t)
+	sent := numbered(0)
+	for _, value := range []message.Value{
+		message.BoolValue(true), message.ByteValue(1), message.ShortValue(1), message.IntValue(1), message.LongValue(1),
+		message.UByteValue(1), message.UShortValue(1), message.UIntValue(1), message.ULongValue(1),
+		message.FloatValue(1), message.DoubleValue(1), message.StringValue("a"), message.SymbolValue("a"),
+		message.BytesValue([]byte("a")), message.TimestampValue(1000),
+	} {
+		sent.Properties.Set("a_"+value.Type().String(), value)
+	}
+	endpoint := queue.Endpoint()
+	endpoint.URL = testbroker.RabbitAMQP.Shared(t).URL()
+	must(t, transfer.Fill(patient(t), amqp.New(endpoint), queue.Address(), 1, func(int) *message.Message { return sent }))
+	taken, err := transfer.Take(patient(t), stomp.New(queue.Endpoint()), queue.Address(), 1)
+	must(t, err)
+	var names []string
+	for _, property := range taken[0].Properties {
+		names = append(names, property.Name)
+	}
+	if slices.Sort(names); !slices.Equal(names, []string{"a_bytes", "a_int", "a_long", "a_string", "a_symbol", "a_ulong"}) {
+		t.Errorf("got %v", taken[0].Properties)
+	}
+}

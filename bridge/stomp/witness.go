@@ -1,0 +1,85 @@
+package stomp
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/go-stomp/stomp/v3/frame"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/message"
+)
+
+// RabbitMQ confirms and drops what STOMP sends to a missing queue. It does that at once,
+// whereas a queue takes a moment to answer. So the first message of each batch is
+// followed by a witness, an empty message for a queue that does not exist:
+//
+//	BEGIN, SEND first (receipt n), SEND witness (receipt n+1), COMMIT, SEND second ...
+//
+//   - If the witness's receipt comes first, a queue had the message. Should that queue be
+//     deleted during the rest of the batch, they fare as if they had reached it just before.
+//   - Otherwise the queue is missing or, seldom, was quicker than the witness. Another
+//     connection then asks which, before any more receipts are believed.
+//   - The transaction is no more than a way to have RabbitMQ publish both with no gap.
+
+const (
+	witnessQueue       = existingQueuePrefix + "wasmrouter.nowhere"
+	witnessTransaction = "witness"
+)
+
+// watchedQueue is the queue that needs witnesses, as it is reached without declaring it, or empty.
+func (e *encoder) watchedQueue() string {
+	switch {
+	case e.dialect != rabbitMQ:
+		return ""
+	case strings.HasPrefix(e.destination, addressPrefixes[message.Queue]):
+		return "/amq" + e.destination
+	case strings.HasPrefix(e.destination, existingQueuePrefix):
+		return e.destination
+	default:
+		return ""
+	}
+}
+
+func (s *sink) sendWithWitness(ctx context.Context, out outbound) error {
+	out.frame.Header.Add(frame.Receipt, s.expect([]uint64{out.ref}))
+	out.frame.Header.Add(frame.Transaction, witnessTransaction)
+	return s.conn.send(ctx,
+		frame.New(frame.BEGIN, frame.Transaction, witnessTransaction),
+		out.frame,
+		frame.New(frame.SEND, frame.Destination, witnessQueue, frame.Transaction, witnessTransaction, frame.Receipt, s.expect(nil)),
+		frame.New(frame.COMMIT, frame.Transaction, witnessTransaction))
+}
+
+// precedesWitness reports whether a receipt has come before that of its witness, which is then of no use.
+func (s *sink) precedesWitness(receipt uint64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if refs, due := s.pending[receipt+1]; !due || refs != nil {
+		return false
+	}
+	delete(s.pending, receipt+1)
+	return true
+}
+
+// checkQueue fails unless the queue exists. It subscribes with a stream's option, which
+// RabbitMQ refuses for any other queue once it has found it, so no message is taken.
+func (s *sink) checkQueue(ctx context.Context) error {
+	err := s.broker.aside(ctx, func(ctx context.Context, c *conn) error {
+		return c.call(ctx, frame.New(frame.SUBSCRIBE, frame.Id, "exists", frame.Destination, s.encoder.watchedQueue(),
+			frame.Ack, "client-individual", rabbitPrefetch, "1", "x-stream-offset", "next"))
+	})
+	// Only the text is passed on: the broker has not refused a message.
+	switch {
+	case err == nil, brokerSaid(err, "x-stream-offset", "resource_locked"):
+		return nil
+	case !brokerSaid(err, "no queue"):
+		return fmt.Errorf("RabbitMQ would confirm a message even if %s were missing, and that could not be ruled out: %s", s.address, err.Error())
+	}
+	// RabbitMQ declares a queue only once on a connection, and the next sink may borrow an old one.
+	if c, _, err := s.broker.attach(ctx, s.address, sending, connectOptions{}); err == nil {
+		c.leave(ctx)
+	}
+	return fmt.Errorf("%s %w any more", s.address, bridge.ErrMissing)
+}
