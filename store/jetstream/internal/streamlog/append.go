@@ -2,7 +2,6 @@ package streamlog
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -37,7 +36,14 @@ type appending struct {
 // Append deals the entries out to the partitions. Whatever their reliability, done is
 // called once the stream has confirmed them, and they cannot be read before.
 func (l *Log) Append(ctx context.Context, entries []*router.Entry, done func(error)) error {
-	return l.append(ctx, &appending{entries: slices.Clone(entries), done: done})
+	if l.hold.Partition == 0 {
+		return l.append(ctx, &appending{entries: slices.Clone(entries), done: done})
+	}
+	if err := l.handOn(ctx, entries); err != nil {
+		return l.stream.explain(err)
+	}
+	done(nil)
+	return nil
 }
 
 func (l *Log) append(ctx context.Context, a *appending) error {
@@ -77,9 +83,6 @@ func (l *Log) append(ctx context.Context, a *appending) error {
 }
 
 func (l *Log) checkAppend(entries []*router.Entry) error {
-	if l.hold.Partition != 0 {
-		return errors.New("only the holder of partition 0 can append")
-	}
 	for _, entry := range entries {
 		for _, name := range entry.To {
 			if l.queues[name] == nil {

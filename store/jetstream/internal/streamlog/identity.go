@@ -2,6 +2,7 @@ package streamlog
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -158,14 +159,16 @@ type claiming struct {
 }
 
 // Claim is answered by the holder of partition zero, once that has committed it. While
-// there is no such holder it waits, until the lease is lost.
+// there is no such holder it waits, but only for the timeout: the route may be stopping.
 func (l *Log) Claim(identity bridge.Key, seq uint64) (owner uint64, err error) {
 	if l.hold.Partition == 0 {
 		return l.claimHere([]claim{{identity, seq}})
 	}
 	s := l.stream
-	err = s.persist(l.alive, func(patience time.Duration) error {
-		ctx, cancel := context.WithTimeout(l.alive, patience)
+	waiting, giveUp := context.WithTimeoutCause(l.alive, s.timeout, errors.New("no holder of partition 0 answers"))
+	defer giveUp()
+	err = s.persist(waiting, func(patience time.Duration) error {
+		ctx, cancel := context.WithTimeout(waiting, patience)
 		defer cancel()
 		reply, err := s.conn.RequestWithContext(ctx, s.claims(), claim{identity, seq}.append(nil))
 		if err != nil {

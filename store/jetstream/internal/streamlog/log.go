@@ -43,6 +43,7 @@ type Log struct {
 	kill          context.CancelCauseFunc
 	workers       sync.WaitGroup
 	subscriptions []*nats.Subscription
+	handingOn     sync.Mutex
 	writer        writer
 	sweeper       sweeper
 	layout        atomic.Pointer[Layout]

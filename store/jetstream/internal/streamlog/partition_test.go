@@ -1,7 +1,9 @@
 package streamlog
 
 import (
+	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -176,6 +178,22 @@ func TestClaimFromAnotherPartitionWaitsForTheAppender(t *testing.T) {
 	third := s.open(spec, Hold{})
 	storetest.Append(t, third, identified("claimed", "a"))
 	storetest.Expect(t, third.Queue("a"), "taken")
+}
+
+func TestAnotherPartitionHandsOnWhatItAppends(t *testing.T) {
+	s, spec := newSite(t), partitioned(2, "a", "b")
+	sender := s.open(spec, Hold{Partition: 1})
+	large := inPartition(1, 2, identified("large", "b"))
+	large.Message.Body = make([]byte, 3<<20)
+	_, _ = rand.Read(large.Message.Body) // never fails
+	wantWait(t, sender, large)
+
+	s.open(spec, Hold{})
+	storetest.Append(t, sender, large)
+	storetest.Append(t, sender, large, inPartition(1, 2, identified("small", "b")))
+	if got := receive(t, sender.Queue("b"), "large", "small"); !bytes.Equal(got[0].Message.Body, large.Message.Body) {
+		t.Error("the body has changed")
+	}
 }
 
 func TestReplicasWithDifferentDestinations(t *testing.T) {

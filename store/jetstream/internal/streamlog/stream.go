@@ -76,6 +76,7 @@ func (s *stream) ballast() string              { return s.kept("ballast") }
 // Subjects on which the holders talk.
 func (s *stream) news(partition string) string { return s.prefix + "news." + partition }
 func (s *stream) claims() string               { return s.prefix + "claim" }
+func (s *stream) handedOn() string             { return s.prefix + "append" }
 
 func (s *stream) explain(err error) error {
 	if err == nil {

@@ -1,0 +1,141 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+	"github.com/wasmrouter/wasmrouter/message"
+	"github.com/wasmrouter/wasmrouter/router"
+)
+
+// partitioned is a route with four partitions, in a store of its own on the source's broker.
+func partitioned(from, to *testbroker.Queue, more ...string) string {
+	return routeConfig(from, to, append(more, "partitions = 4")...) + fmt.Sprintf("store {\n broker = \"from\"\n name = %q\n}\n", from.Name)
+}
+
+func (r *routerProcess) awaitPartitions(count int) {
+	r.t.Helper()
+	r.awaitStatus(fmt.Sprintf("it has %d partitions", count), func(route router.RouteStatus) bool { return len(route.Partitions) == count })
+}
+
+func TestAMessageOfUnknownUnitHoldsEveryPartition(t *testing.T) {
+	t.Parallel()
+	nats := testbroker.NATS.Shared(t)
+	from, to := nats.Queue(t), nats.Queue(t)
+	send(t, from, text(`{"who":"a"}`), text(`not JSON`), text(`{"who":"b"}`), text(`{"name":"c"}`), text(`{"who":"d","name":"c"}`))
+	running := startRouter(t, partitioned(from, to, filterBlock("jsonunit", `{ path = "who" }`)))
+	expectBodies(t, to, `{"who":"a"}`)
+	running.awaitStatus("it stands still", func(route router.RouteStatus) bool { return route.Standstill })
+	expectText(t, running.operate("status"), "route test: active", "(this one): partitions 0", "the whole route waits")
+	expectText(t, running.operate("held", "list"), "@source", "jsonunit")
+	expectEmpty(t, to)
+
+	expectText(t, running.operate("held", "skip", "test", "@source"), `"body":"not JSON"`)
+	expectBodies(t, to, `{"who":"b"}`)
+	running.awaitStatus("it stands still again", func(route router.RouteStatus) bool { return route.Standstill })
+	running.operate("held", "retry", "test", "@source")
+
+	running.configure(partitioned(from, to, filterBlock("jsonunit", `{ path = "name" }`)))
+	expectBodies(t, to, `{"name":"c"}`, `{"who":"d","name":"c"}`)
+}
+
+func TestPartitionsPassADeadLetterOfUnknownUnitAndTheReaderReplaysIt(t *testing.T) {
+	t.Parallel()
+	nats := testbroker.NATS.Shared(t)
+	from, to, dead := nats.Queue(t), nats.Queue(t), nats.MissingQueue(testbroker.QueueOptions{})
+	config := func(path string) string {
+		return partitioned(from, to, filterBlock("jsonunit", `{ path = "`+path+`" }`), deadLetterBlock(dead))
+	}
+	send(t, from, text(`{"name":"a"}`), text(`{"who":"a"}`))
+	reader := startRouter(t, config("who"))
+	expectBodies(t, to, `{"who":"a"}`)
+	reader.stop()
+
+	// It would pass the filter now, but its unit has gone on without it.
+	reader.configure(config("name"))
+	must(t, dead.Declare())
+	reader.start()
+	reader.awaitStatus("it is dead", func(route router.RouteStatus) bool { return route.Destinations[0].DeadLettered == 1 })
+	expectEmpty(t, to)
+
+	other := startRouter(t, config("name"))
+	other.awaitPartitions(2)
+	if output, err := other.try("replay", "test"); err == nil || !strings.Contains(output, "reads the source") {
+		t.Errorf("a replay on the replica that does not read: %v\n%s", err, output)
+	}
+	expectText(t, reader.operate("replay", "test"), "Replayed 1 dead letter")
+	expectBodies(t, to, `{"name":"a"}`)
+}
+
+func TestHeldUnitsMoveWithTheirPartitionsAndAreMendedThere(t *testing.T) {
+	t.Parallel()
+	const units = 16
+	nats := testbroker.NATS.Shared(t)
+	from, to, rest := nats.Queue(t), nats.Queue(t), nats.Queue(t)
+	for n := range units {
+		send(t, from, inUnit(fmt.Sprint("u", n), fmt.Sprintf(`{"n":%d}`, n)))
+	}
+	config := func(path string, more ...string) string {
+		more = append(more, `guarantee = "exactly_once"`, filterBlock("jsonid", `{ path = "`+path+`" }`))
+		return withInTo(partitioned(from, to, more...), `when = "JMSType = 'wanted'"`)
+	}
+	first := startRouter(t, config("misspelt"))
+	first.awaitHeld(units)
+	second := startRouter(t, config("misspelt"))
+	first.awaitPartitions(2)
+	eventually(t, "the two have every held unit between them", func() bool {
+		here, there := first.routes()[0].Destinations[0].HeldUnits, second.routes()[0].Destinations[0].HeldUnits
+		return here > 0 && there > 0 && here+there == units
+	})
+	expectText(t, second.operate("held", "list"), "Ask the others too")
+
+	// Each gets its identity only now, and goes to a destination that was not there when it was stored.
+	mended := config("n", fmt.Sprintf("to \"from\" {\n queue = %q\n otherwise = true\n}", rest.Name))
+	first.configure(mended)
+	second.configure(mended)
+	ids := map[string]bool{}
+	for _, m := range take(t, rest, units) {
+		ids[m.ID] = true
+	}
+	if len(ids) != units {
+		t.Errorf("the messages that arrived are %v", ids)
+	}
+	send(t, from, inUnit("u3", `{"n":3}`), inUnit("u3", `{"n":99}`))
+	expectBodies(t, rest, `{"n":99}`)
+}
+
+func TestAPauseOutlastsTheMovingOfPartitions(t *testing.T) {
+	t.Parallel()
+	nats := testbroker.NATS.Shared(t)
+	from, to := nats.Queue(t), nats.Queue(t)
+	leaving := startRouter(t, partitioned(from, to))
+	leaving.awaitPartitions(4)
+	paused := startRouter(t, partitioned(from, to))
+	paused.awaitPartitions(2)
+	paused.operate("pause", "test", "--to", "to/"+to.Name)
+	leaving.stop()
+
+	backlog := traffic{count: 40, units: 20}
+	backlog.fill(t, from)
+	paused.awaitStatus("all is stored", func(route router.RouteStatus) bool { return route.Destinations[0].Pending == backlog.count })
+	if slices.ContainsFunc(paused.routes()[0].Destinations, func(to router.DestinationStatus) bool { return to.Sent > 0 || !to.Paused }) {
+		t.Error("a partition that was taken up later is not paused")
+	}
+	paused.operate("resume")
+	backlog.watch(t, to).endOnce()
+}
+
+func TestUntilEmptyWaitsForEveryPartition(t *testing.T) {
+	t.Parallel()
+	nats := testbroker.NATS.Shared(t)
+	from, to := nats.Queue(t), nats.Queue(t)
+	backlog := traffic{count: 500, units: 20, edit: func(_ int, m *message.Message) { m.Body = m.Body[:8] }}
+	backlog.fill(t, from)
+	output, err := runCommand(t, "run", newRouter(t, partitioned(from, to)).config, "--until-empty")
+	must(t, err)
+	expectText(t, output, "500 confirmed")
+	backlog.watch(t, to).endOnce()
+}
