@@ -114,21 +114,25 @@ func (s *shift) serve(ctx context.Context, attached *attachment) error {
 	return err
 }
 
+// longestTaking is the most that one batch ages the identities by. While the route is
+// paused or full, a repeat may be waiting at the source right behind its original.
+const longestTaking = 5 * time.Second
+
 func (s *shift) takeFrom(ctx context.Context, attached *attachment) error {
 	intake := s.pipeline.intake
 	intake.begin(s, attached)
 	buffer := make([]bridge.Delivery, 0, batchSize)
-	agedUntil := time.Now()
+	var taking time.Duration
 	for {
+		asked := time.Now()
 		deliveries, err := attached.source.Receive(ctx, buffer)
 		if err != nil {
 			return err
 		}
 		attached.took(deliveries)
+		received := time.Now()
 		if s.stored != nil {
-			now := time.Now()
-			s.stored.Age(now.Sub(agedUntil))
-			agedUntil = now
+			s.stored.Age(min(taking, longestTaking) + received.Sub(asked))
 		}
 		if !s.pipeline.running.wait(ctx) {
 			return ctx.Err()
@@ -137,6 +141,7 @@ func (s *shift) takeFrom(ctx context.Context, attached *attachment) error {
 			return err
 		}
 		clear(deliveries)
+		taking = time.Since(received)
 	}
 }
 

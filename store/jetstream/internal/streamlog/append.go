@@ -19,7 +19,9 @@ type intake struct {
 	bytes   int
 	// unanswered counts the appends whose done has not been called.
 	unanswered int
-	claims     []claiming
+	// waiting counts the appends that have yet to be let in.
+	waiting int
+	claims  []claiming
 	// age is yet to be added to the clock.
 	age                   time.Duration
 	isClosing             bool
@@ -52,6 +54,7 @@ func (l *Log) append(ctx context.Context, a *appending) error {
 	}
 	l.mu.Lock()
 	in := &l.intake
+	in.waiting++
 	err := l.await(ctx, func() bool {
 		if l.lackOfRoom() != "" {
 			offered := len(a.entries)
@@ -61,7 +64,7 @@ func (l *Log) append(ctx context.Context, a *appending) error {
 		}
 		return in.bytes < 2*commitBytes && l.newCount() == 0
 	})
-	if err == nil {
+	if in.waiting--; err == nil {
 		err = l.fault()
 	}
 	isEmpty := len(a.entries) == 0

@@ -112,6 +112,10 @@ func (l *Log) poll() error {
 				partitions = append(partitions, partition)
 			}
 		}
+		// Whoever waits for room cannot move the clock, and only the clock can make this room.
+		if l.intake.waiting > 0 && l.isFullOfIdentities() {
+			l.intake.age += pollEvery
+		}
 		// Room, and the count that the replicas want, change without notice.
 		l.changed.Wake()
 		l.writer.work.Raise()

@@ -135,7 +135,7 @@ func TestQuotaCountsEveryPartition(t *testing.T) {
 
 func TestIdentitiesCountTowardTheQuota(t *testing.T) {
 	spec := storetest.Spec("a")
-	spec.MaxSize = 10 * identityCost
+	spec.MaxSize, spec.DedupeWindow = 10*identityCost, time.Second
 	l := newSite(t).open(spec, Hold{})
 	var entries []*router.Entry
 	for i := range 10 {
@@ -146,8 +146,7 @@ func TestIdentitiesCountTowardTheQuota(t *testing.T) {
 	if usage := l.Usage(); !strings.Contains(usage.Full, "dedupe_window") {
 		t.Fatalf("usage is %+v", usage)
 	}
-	l.Age(spec.DedupeWindow + time.Second)
-	storetest.Append(t, l, storetest.Entry("room", "a"))
+	storetest.Append(t, l, storetest.Entry("room", "a")) // with nobody to call Age
 	storetest.Eventually(t, "the identities are deleted", func() bool { return l.count(t, l.stream.identities()) == 0 })
 }
 

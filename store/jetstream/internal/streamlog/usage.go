@@ -96,11 +96,15 @@ func (l *Log) lackOfRoom() string {
 	switch {
 	case l.used() < l.spec.MaxSize:
 		return l.shortage
-	case l.head.identityBytes() > l.spec.MaxSize/2:
+	case l.isFullOfIdentities():
 		return fmt.Sprintf("the route has reached its max_size, mostly with the %d identities of its dedupe_window; raise the one or shorten the other",
 			l.head.recorded-l.head.forgotten)
 	}
 	return "the route has reached its max_size"
+}
+
+func (l *Log) isFullOfIdentities() bool {
+	return l.used() >= l.spec.MaxSize && l.head.identityBytes() > l.spec.MaxSize/2
 }
 
 // newCount is the partition count to change to, or zero.
