@@ -102,11 +102,12 @@ func (b *broker) connect(ctx context.Context, containerID string) (*connection, 
 		return nil, err
 	}
 	options := &amqp.ConnOptions{
-		HostName:    endpoint.URL.Hostname(),
-		IdleTimeout: max(endpoint.SilenceLimit(), minTimeout),
-		SASLType:    login,
-		ContainerID: containerID,
-		Properties:  map[string]any{"product": "wasmrouter"},
+		HostName:     endpoint.URL.Hostname(),
+		IdleTimeout:  max(endpoint.SilenceLimit(), minTimeout),
+		SASLType:     login,
+		MaxFrameSize: maxFrameSize,
+		ContainerID:  containerID,
+		Properties:   map[string]any{"product": "wasmrouter"},
 	}
 	if vhost := strings.TrimPrefix(endpoint.URL.Path, "/"); vhost != "" {
 		options.HostName = "vhost:" + vhost

@@ -3,7 +3,6 @@ package amqp
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/wasmrouter/wasmrouter/message"
 )
@@ -23,7 +22,11 @@ const (
 
 // sections are a message's parts, as far as they have been read.
 type sections struct {
-	header, annotations, properties, applicationProperties, footer message.Value
+	hasHeader                          bool
+	header                             [5]message.Value
+	properties                         [13]message.Value
+	annotations, applicationProperties message.Properties
+	footer                             message.Value
 
 	// bodySection is zero if there is no body.
 	bodySection uint64
@@ -39,15 +42,16 @@ func (s *sections) read(d *decoder) {
 	for len(d.data) > 0 {
 		switch section := d.descriptor(); section {
 		case sectionHeader:
-			s.header = d.value(0)
+			s.hasHeader = true
+			d.fields(s.header[:])
 		case sectionDeliveryAnnotations:
 			d.skipList() // they are meant for this hop alone
 		case sectionAnnotations:
-			s.annotations = d.value(0)
+			s.annotations = d.pairs()
 		case sectionProperties:
-			s.properties = d.value(0)
+			d.fields(s.properties[:])
 		case sectionApplicationProperties:
-			s.applicationProperties = d.value(0)
+			s.applicationProperties = d.pairs()
 		case sectionFooter:
 			s.footer = d.value(0)
 		case sectionData, sectionSequence, sectionValue:
@@ -110,24 +114,24 @@ func (d dialect) decode(encoded []byte) (m *message.Message, failures uint32, er
 	var s sections
 	s.read(&in)
 
-	m = new(message.Message)
-	failures = d.decodeHeader(m, s.header)
-	kind, replyKind := d.decodeAnnotations(m, s, &in)
-	d.decodeProperties(m, s.properties, replyKind)
-	for pair := range pairs(s.applicationProperties, &in) {
-		m.Properties = append(m.Properties, pair)
+	m = &message.Message{Properties: s.applicationProperties}
+	// A message with no header states no delivery mode, and so counts as persistent.
+	if s.hasHeader {
+		failures = d.decodeHeader(m, &s.header)
 	}
-	if group := field(s.properties, 12); group.IsText() {
+	kind, replyKind := d.decodeAnnotations(m, &s)
+	d.decodeProperties(m, &s.properties, replyKind)
+	if group := s.properties[12]; group.IsText() {
 		m.Properties.Set(replyGroupProperty, group)
 	}
 	for _, header := range textFields {
-		if value := field(s.properties, header.index); value.IsText() && value.Raw() == "" {
+		if value := s.properties[header.index]; value.IsText() && value.Raw() == "" {
 			if _, taken := m.Properties.Get(string(header.name)); !taken {
 				m.SetHeader(header.name, "")
 			}
 		}
 	}
-	decodeBody(m, s, kind)
+	decodeBody(m, &s, kind)
 
 	// A body that came as an AMQP value is of that kind, whatever its encoding says.
 	native := m.Kind
@@ -144,54 +148,26 @@ func (d dialect) decode(encoded []byte) (m *message.Message, failures uint32, er
 	return m, failures, fmt.Errorf("the message cannot be read: %w", err)
 }
 
-// pairs yields the entries of a map whose keys must be text, and all different.
-func pairs(entries message.Value, in *decoder) func(func(message.Property) bool) {
-	return func(yield func(message.Property) bool) {
-		if entries.Type() != message.TypeMap {
-			if entries.Type() != message.TypeNull {
-				in.fail(errCutShort)
-			}
-			return
-		}
-		seen := make(map[string]struct{})
-		for pair := range slices.Chunk(entries.Items(), 2) {
-			name := pair[0].Raw()
-			if _, repeated := seen[name]; repeated || !pair[0].IsText() {
-				in.lacks("a property or annotation whose name is repeated or is not text")
-				continue
-			}
-			seen[name] = struct{}{}
-			if !yield(message.Property{Name: name, Value: pair[1]}) {
-				return
-			}
-		}
-	}
-}
-
-func (d dialect) decodeHeader(m *message.Message, header message.Value) (failures uint32) {
-	// A message with no header states no delivery mode, and so counts as persistent.
-	if header.Type() == message.TypeNull {
-		return 0
-	}
-	m.NonPersistent = !field(header, 0).Bool()
-	if priority := field(header, 1); priority.Type() == message.TypeUByte {
+func (d dialect) decodeHeader(m *message.Message, header *[5]message.Value) (failures uint32) {
+	m.NonPersistent = !header[0].Bool()
+	if priority := header[1]; priority.Type() == message.TypeUByte {
 		m.Priority = message.PriorityOf(uint8(priority.Uint()))
 	}
-	if ttl := field(header, 2).Uint(); ttl != 0 {
+	if ttl := header[2].Uint(); ttl != 0 {
 		m.Expiration = message.Now() + message.Time(ttl)
 	}
-	failures = uint32(field(header, 4).Uint())
+	failures = uint32(header[4].Uint())
 	m.Redeliveries = failures
 	// A classic queue does not count. It only stops saying "first acquirer".
-	if d.rabbit && !field(header, 3).Bool() {
+	if d.rabbit && !header[3].Bool() {
 		m.Redeliveries = max(failures, 1)
 	}
 	return failures
 }
 
-func (d dialect) decodeAnnotations(m *message.Message, s sections, in *decoder) (kind message.BodyKind, replyKind message.AddressKind) {
+func (d dialect) decodeAnnotations(m *message.Message, s *sections) (kind message.BodyKind, replyKind message.AddressKind) {
 	var exchange, routingKey message.Value
-	for annotation := range pairs(s.annotations, in) {
+	for _, annotation := range s.annotations {
 		switch name, value := annotation.Name, annotation.Value; {
 		case name == kindAnnotation:
 			kind = numbered(jmsBodyKinds, value)
@@ -220,28 +196,28 @@ func (d dialect) decodeAnnotations(m *message.Message, s sections, in *decoder) 
 	return kind, replyKind
 }
 
-func (d dialect) decodeProperties(m *message.Message, properties message.Value, replyKind message.AddressKind) {
-	m.ID = formatID(field(properties, 0))
-	m.UserID = field(properties, 1).Raw()
-	m.Destination.Name = field(properties, 2).Raw()
-	m.Type = field(properties, 3).Raw()
-	if replyTo := field(properties, 4).Raw(); replyTo != "" {
+func (d dialect) decodeProperties(m *message.Message, properties *[13]message.Value, replyKind message.AddressKind) {
+	m.ID = formatID(properties[0])
+	m.UserID = properties[1].Raw()
+	m.Destination.Name = properties[2].Raw()
+	m.Type = properties[3].Raw()
+	if replyTo := properties[4].Raw(); replyTo != "" {
 		m.ReplyTo = d.read(replyTo, replyKind)
 	}
-	m.CorrelationID = formatID(field(properties, 5))
-	m.ContentType = field(properties, 6).Raw()
-	m.ContentEncoding = field(properties, 7).Raw()
+	m.CorrelationID = formatID(properties[5])
+	m.ContentType = properties[6].Raw()
+	m.ContentEncoding = properties[7].Raw()
 	// It outranks the header's ttl, which RabbitMQ does not count down.
-	if expiry := field(properties, 8).Int(); expiry != 0 {
+	if expiry := properties[8].Int(); expiry != 0 {
 		m.Expiration = message.Time(expiry)
 	}
-	m.Timestamp = message.Time(field(properties, 9).Int())
-	m.GroupID = field(properties, 10).Raw()
-	m.GroupSeq = uint32(field(properties, 11).Uint())
+	m.Timestamp = message.Time(properties[9].Int())
+	m.GroupID = properties[10].Raw()
+	m.GroupSeq = uint32(properties[11].Uint())
 }
 
 // decodeBody goes by the section, and by the stated kind where that leaves a choice.
-func decodeBody(m *message.Message, s sections, stated message.BodyKind) {
+func decodeBody(m *message.Message, s *sections, stated message.BodyKind) {
 	switch {
 	case s.bodySection == sectionData:
 		m.Body = s.content

@@ -32,20 +32,23 @@ type encoder struct {
 	replyTo           string
 	created, expiring time.Time
 
-	annotations           amqp.Annotations
-	applicationProperties map[string]any
+	annotations amqp.Annotations
+	// applicationProperties are the entries of that section, encoded, and propertyCount their number.
+	applicationProperties []byte
+	propertyCount         int
+	ownSections           []byte
 	rest                  message.Message
 	hasRest               bool
 }
 
 func newEncoder(d dialect, to message.Address) *encoder {
-	return &encoder{dialect: d, to: to, target: d.spell(to), annotations: amqp.Annotations{}, applicationProperties: map[string]any{}}
+	return &encoder{dialect: d, to: to, target: d.spell(to), annotations: amqp.Annotations{}}
 }
 
-// encode leaves out a body that is bytes or text.
+// encode leaves out the application properties, and a body that is bytes or text.
 func (e *encoder) encode(m *message.Message, key bridge.Key) (*amqp.Message, error) {
 	clear(e.annotations)
-	clear(e.applicationProperties)
+	e.applicationProperties, e.propertyCount = e.applicationProperties[:0], 0
 	e.out = amqp.Message{Header: &e.header, Properties: &e.properties}
 	e.rest, e.hasRest, e.bodyCode = message.Message{}, false, 0
 
@@ -64,13 +67,10 @@ func (e *encoder) encode(m *message.Message, key bridge.Key) (*amqp.Message, err
 	}
 	meta, err := wire.Pack(m, kind, rest)
 	if meta != "" {
-		e.applicationProperties[wire.MetaHeader] = meta
+		e.addProperty(wire.MetaHeader, message.StringValue(meta))
 	}
 	if len(e.annotations) > 0 {
 		e.out.Annotations = e.annotations
-	}
-	if len(e.applicationProperties) > 0 {
-		e.out.ApplicationProperties = e.applicationProperties
 	}
 	return &e.out, err
 }
@@ -158,20 +158,29 @@ func (e *encoder) id(text string, aside *string) any {
 
 func (e *encoder) encodeApplicationProperties(m *message.Message) {
 	for _, property := range m.Properties {
-		value, fits := nativeValue(property.Value)
 		switch {
 		// The standard allows no lists or maps here. RabbitMQ does, and its clients use them.
-		case !fits, isCollection(property.Value) && !e.rabbit, property.Name == wire.MetaHeader, !utf8.ValidString(property.Name),
+		case isCollection(property.Value) && !e.rabbit, property.Name == wire.MetaHeader, !utf8.ValidString(property.Name),
 			// A producer's ID must not make Artemis drop the message.
 			property.Name == bridge.ArtemisIDProperty && e.product == artemisProduct:
 			e.aside().Properties = append(e.rest.Properties, property)
 		case property.Value.IsText() && property.Value.Raw() == "" && e.stateEmpty(message.TextHeader(property.Name), m):
-		case property.Name == replyGroupProperty && property.Value.Type() == message.TypeString:
+		case property.Name == replyGroupProperty && property.Value.Type() == message.TypeString && utf8.ValidString(property.Value.Raw()):
 			e.properties.ReplyToGroupID = new(property.Value.Raw())
-		default:
-			e.applicationProperties[property.Name] = value
+		case !e.addProperty(property.Name, property.Value):
+			e.aside().Properties = append(e.rest.Properties, property)
 		}
 	}
+}
+
+// addProperty reports false, and adds nothing, for a value that has no encoding.
+func (e *encoder) addProperty(name string, value message.Value) bool {
+	entries, fits := appendValue(appendString(e.applicationProperties, name), value)
+	if fits {
+		e.applicationProperties = entries
+		e.propertyCount++
+	}
+	return fits
 }
 
 // stateEmpty sends an empty property as the empty header that it stands for, if it does.

@@ -32,7 +32,7 @@ const (
 
 const (
 	frameHeaderSize = 8
-	// maxFrameSize is far above the size that is asked for.
+	// maxFrameSize lets nearly every message come in one frame, and so need no joining.
 	maxFrameSize = 16 << 20
 )
 

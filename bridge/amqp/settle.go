@@ -66,7 +66,7 @@ func (e *encoder) encodeKey(m *message.Message, key bridge.Key) {
 	switch {
 	case key.IsZero():
 	case e.keyPlace == keyInArtemisProperty:
-		e.applicationProperties[bridge.ArtemisIDProperty] = key.ID()
+		e.addProperty(bridge.ArtemisIDProperty, message.StringValue(key.ID()))
 	case e.keyPlace == keyInMessageID:
 		e.properties.MessageID = key.ID()
 		if m.ID != "" {

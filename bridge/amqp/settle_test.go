@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/Azure/go-amqp"
+
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/bridge/amqp/management"
 	"github.com/wasmrouter/wasmrouter/bridge/bridgetest"
@@ -43,14 +45,14 @@ func TestAKeyIsSeenByTheBrokerAndNotByTheNextRouter(t *testing.T) {
 		for place, want := range map[keyPlace][2]bool{keyNowhere: {}, keyInArtemisProperty: {true, false}, keyInMessageID: {false, true}} {
 			e := newEncoder(d, orders)
 			e.keyPlace = place
-			native, err := e.encode(sent, key)
+			parts, err := e.marshal(sent, key)
 			must(t, err)
+			var native amqp.Message
+			must(t, native.UnmarshalBinary(slices.Concat(parts[:]...)))
 			property, hasProperty := native.ApplicationProperties[bridge.ArtemisIDProperty]
 			if [2]bool{hasProperty, native.Properties.MessageID == key.ID()} != want || hasProperty && property != key.ID() {
 				t.Errorf("place %d: the broker sees %v and %v", place, native.Properties.MessageID, native.ApplicationProperties)
 			}
-			parts, err := e.marshal(sent, key)
-			must(t, err)
 			got, _, err := d.decode(slices.Concat(parts[:]...))
 			must(t, err)
 			if differences := bridgetest.Differences(sent, got); len(differences) > 0 || len(got.Properties) != len(sent.Properties) {

@@ -24,6 +24,9 @@ const (
 	codeEmptyList  = 0x45
 	codeSmallULong = 0x53
 	codeUInt       = 0x70
+	codeInt        = 0x71
+	codeLong       = 0x81
+	codeDouble     = 0x82
 	codeBinary8    = 0xa0
 	codeString8    = 0xa1
 	codeBinary32   = 0xb0
@@ -52,6 +55,10 @@ type decoder struct {
 	unsupported error
 	// keepsDescribed reads a described value as a list of its descriptor and itself.
 	keepsDescribed bool
+	// text, unless empty, is a copy of what is being read, up to where textTail bytes
+	// are left. Strings are cut from it, so that many take one allocation.
+	text     string
+	textTail int
 }
 
 func (d *decoder) fail(err error) {
@@ -189,15 +196,15 @@ func (d *decoder) scalar(code byte, content []byte) message.Value {
 		return message.ShortValue(int16(number))
 	case 0x54:
 		return message.IntValue(int32(int8(number)))
-	case 0x71:
+	case codeInt:
 		return message.IntValue(int32(number))
 	case 0x55:
 		return message.LongValue(int64(int8(number)))
-	case 0x81:
+	case codeLong:
 		return message.LongValue(int64(number))
 	case 0x72:
 		return message.FloatValue(math.Float32frombits(uint32(number)))
-	case 0x82:
+	case codeDouble:
 		return message.DoubleValue(math.Float64frombits(number))
 	case 0x83:
 		return message.TimestampValue(message.Time(number))
@@ -208,9 +215,9 @@ func (d *decoder) scalar(code byte, content []byte) message.Value {
 	case codeBinary8, codeBinary32:
 		return message.BytesValue(content)
 	case codeString8, codeString32:
-		return message.StringValue(string(content))
+		return message.StringValue(d.stringOf(content))
 	case 0xa3, 0xb3:
-		return message.SymbolValue(string(content))
+		return message.SymbolValue(d.stringOf(content))
 	case codeEmptyList:
 		return message.ListValue()
 	case 0x73:

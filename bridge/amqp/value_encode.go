@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"encoding/binary"
 	"math"
 	"slices"
 	"time"
@@ -10,6 +11,41 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/message"
 )
+
+// appendValue writes the commonest types itself, to spare go-amqp's allocations. It reports
+// false for a value that has no encoding.
+func appendValue(out []byte, v message.Value) ([]byte, bool) {
+	switch v.Type() {
+	case message.TypeString, message.TypeUntyped:
+		return appendString(out, v.Raw()), utf8.ValidString(v.Raw())
+	case message.TypeNull:
+		return append(out, codeNull), true
+	case message.TypeBool:
+		return append(out, boolCode(v.Bool())), true
+	case message.TypeInt:
+		return binary.BigEndian.AppendUint32(append(out, codeInt), uint32(v.Int())), true
+	case message.TypeLong:
+		return binary.BigEndian.AppendUint64(append(out, codeLong), uint64(v.Int())), true
+	case message.TypeDouble:
+		return binary.BigEndian.AppendUint64(append(out, codeDouble), math.Float64bits(v.Float())), true
+	}
+	native, fits := nativeValue(v)
+	if !fits {
+		return out, false
+	}
+	// go-amqp writes a value only as a message's body.
+	section, err := (&amqp.Message{Value: native}).MarshalBinary()
+	body := decoder{data: section}
+	body.descriptor()
+	return append(out, body.data...), err == nil
+}
+
+func appendString(out []byte, text string) []byte {
+	if len(text) <= math.MaxUint8 {
+		return append(append(out, codeString8, byte(len(text))), text...)
+	}
+	return append(binary.BigEndian.AppendUint32(append(out, codeString32), uint32(len(text))), text...)
+}
 
 // nativeValue converts a value to what go-amqp writes as the same AMQP type. It
 // reports false if there is no such thing.
