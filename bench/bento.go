@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -9,6 +10,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/wasmrouter/wasmrouter/internal/userdir"
 )
 
 // object is a piece of Bento's config, which is written as JSON.
@@ -16,76 +19,130 @@ type object = map[string]any
 
 // bentoSettings are what Bento's guide to performance says to tune.
 type bentoSettings struct {
-	// window is the source's prefetch, and inFlight the max_in_flight of each output.
-	window, inFlight int
+	// inFlight is the output's max_in_flight, and copies how many such outputs share the work.
+	inFlight, copies int
 	// batch, if set, groups messages at the input.
 	batch int
 	// lanes, if set, keeps order: each unit always goes to the same one of this many
 	// outputs, which have one send in flight each.
-	lanes      int
-	processors []object
-	buffered   bool
+	lanes int
+	// buffered puts the SQLite buffer in the way, and split undoes the batches behind it.
+	buffered, split bool
 	// wasm runs the guest, and sends the ID that it finds as the Nats-Msg-Id. So a guest
 	// that did not work would show as loss.
 	wasm bool
+	// oneThread runs the processors on one thread, instead of one for each core.
+	oneThread bool
 }
 
-var (
-	fastestBento   = bento("bento", bentoSettings{window: 4096, inFlight: 1024})
-	orderedBento   = bento("bento-ordered", bentoSettings{window: 4096, inFlight: 1, batch: 256, lanes: 16})
-	bufferingBento = bento("bento", bentoSettings{window: 4096, inFlight: 1024, batch: 256, buffered: true})
-	wasmBento      = bento("bento", bentoSettings{window: 4096, inFlight: 1024, wasm: true})
+// bentoWindow is the source's prefetch, the same as the relay's.
+const bentoWindow = relayWindow
 
-	transformingBento = bento("bento", bentoSettings{window: 4096, inFlight: 1024, processors: []object{
-		{"mutation": fmt.Sprintf(`if @%s != "EU" { root = deleted() } else { root.secret = %q }`, regionProperty, hiddenSecret)},
-		{"compress": object{"algorithm": "zstd", "level": 1}},
-	}})
+var (
+	fastestBento = bento("bento", bentoSettings{inFlight: 256}, bentoSettings{inFlight: 1024}, bentoSettings{inFlight: 256, copies: 2})
+	orderedBento = bento("bento-ordered", inLanes(16, 256), inLanes(32, 1024), inLanes(64, 1024))
+	// The buffer writes a row for each batch. With no batches it all but stops on a backlog.
+	bufferingBento = bento("bento",
+		bentoSettings{buffered: true, inFlight: 1024, batch: 256}, bentoSettings{buffered: true, inFlight: 1024, batch: 1024},
+		bentoSettings{buffered: true, inFlight: 256, batch: 1024, split: true})
+	wasmBento = bento("bento", bentoSettings{wasm: true, inFlight: 256}, bentoSettings{wasm: true, inFlight: 1024},
+		bentoSettings{wasm: true, inFlight: 256, oneThread: true})
+	transformingBento = bento("bento", bentoSettings{inFlight: 64}, bentoSettings{inFlight: 1024})
 )
 
-func bento(name string, settings bentoSettings) contender {
-	return contender{name: name, isBento: true, unordered: settings.lanes == 0, start: func(ctx context.Context, j *job) (*worker, error) {
-		if settings.wasm {
-			if err := buildGuest(ctx, j.dir); err != nil {
-				return nil, err
-			}
+func inLanes(lanes, batch int) bentoSettings {
+	return bentoSettings{lanes: lanes, batch: batch, inFlight: 1, oneThread: true}
+}
+
+func (s bentoSettings) String() string {
+	text := fmt.Sprintf("max_in_flight %d", s.inFlight)
+	add := func(applies bool, words string) {
+		if applies {
+			text += ", " + words
 		}
-		text, err := json.Marshal(settings.config(j))
-		if err != nil {
+	}
+	add(s.copies > 0, fmt.Sprintf("%d outputs", s.copies))
+	add(s.lanes > 0, fmt.Sprintf("%d lanes", s.lanes))
+	add(s.batch > 0, fmt.Sprintf("batches of %d", s.batch))
+	add(s.split, "split")
+	add(s.oneThread, "one thread")
+	return text
+}
+
+func bento(name string, candidates ...bentoSettings) contender {
+	c := contender{name: name, isBento: true, unordered: candidates[0].lanes == 0}
+	for _, settings := range candidates {
+		c.setups = append(c.setups, setup{settings.String(), settings.start})
+	}
+	return c
+}
+
+func (s bentoSettings) start(ctx context.Context, j *job) (*worker, error) {
+	if s.wasm {
+		if err := buildGuest(ctx, j.dir); err != nil {
 			return nil, err
 		}
-		config := filepath.Join(j.dir, "bento.yaml")
-		if err := os.WriteFile(config, text, 0o600); err != nil {
-			return nil, err
-		}
-		return startProcess(j.lab.bento, "-c", config)
-	}}
+	}
+	text, err := json.Marshal(s.config(j))
+	if err != nil {
+		return nil, err
+	}
+	config := filepath.Join(j.dir, "bento.yaml")
+	if err := os.WriteFile(config, text, 0o600); err != nil {
+		return nil, err
+	}
+	return startProcess(j.lab.bento, "-c", config)
 }
 
 func (s bentoSettings) config(j *job) object {
 	config := object{
 		"http": object{"enabled": false}, "metrics": object{"none": object{}}, "logger": object{"level": "warn"},
-		"input": s.input(j.from), "output": s.output(j),
-	}
-	processors, threads := s.processors, -1 // one for each core
-	if s.wasm {
-		processors = []object{{"wasm": object{"module_path": filepath.Join(j.dir, guestFile)}}}
+		"input": s.input(j.from), "output": s.outputs(j),
 	}
 	if s.buffered {
-		config["buffer"] = object{"sqlite": object{"path": filepath.Join(j.dir, "buffer.db")}}
+		buffer := object{"path": filepath.Join(j.dir, "buffer.db")}
+		if s.split {
+			buffer["post_processors"] = []object{{"split": object{}}}
+		}
+		config["buffer"] = object{"sqlite": buffer}
 	}
-	if s.lanes > 0 {
-		threads = 1
-		processors = []object{{"mutation": fmt.Sprintf(`meta lane = %s.hash("xxhash64").string().slice(-6).number() %% %d`, bentoUnit(j.from), s.lanes)}}
+	if processors := s.processors(j); len(processors) > 0 {
+		threads := -1
+		if s.oneThread {
+			threads = 1
+		}
+		config["pipeline"] = object{"threads": threads, "processors": processors}
+	}
+	return config
+}
+
+func (s bentoSettings) processors(j *job) []object {
+	switch {
+	case s.wasm:
+		return []object{{"wasm": object{"module_path": filepath.Join(j.dir, guestFile)}}}
+	case s.lanes > 0:
+		return []object{{"mutation": fmt.Sprintf(`meta lane = %s.hash("xxhash64").string().slice(-6).number() %% %d`, bentoUnit(j.from), s.lanes)}}
+	case j.load.transformed:
+		return []object{
+			{"mutation": fmt.Sprintf(`if @%s != "EU" { root = deleted() } else { root.secret = %q }`, regionProperty, hiddenSecret)},
+			{"compress": object{"algorithm": "zstd", "level": 1}}, // the fastest, as the router's is
+		}
+	}
+	return nil
+}
+
+func (s bentoSettings) outputs(j *job) object {
+	switch {
+	case s.copies > 0:
+		return object{"broker": object{"copies": s.copies, "pattern": "greedy", "outputs": []object{s.output(j)}}}
+	case s.lanes > 0:
 		var cases []object
 		for lane := range s.lanes {
 			cases = append(cases, object{"check": fmt.Sprintf("@lane == %d", lane), "output": s.output(j)})
 		}
-		config["output"] = object{"switch": object{"cases": cases}}
+		return object{"switch": object{"cases": cases}}
 	}
-	if len(processors) > 0 {
-		config["pipeline"] = object{"threads": threads, "processors": processors}
-	}
-	return config
+	return s.output(j)
 }
 
 // Bento speaks AMQP 0-9-1 to RabbitMQ: its AMQP 1.0 input hides the group ID, and
@@ -98,9 +155,9 @@ func bentoUnit(from place) string {
 }
 
 func (s bentoSettings) input(from place) object {
-	input := object{"amqp_0_9": object{"urls": []string{from.login()}, "queue": from.name, "prefetch_count": s.window}}
+	input := object{"amqp_0_9": object{"urls": []string{from.login()}, "queue": from.name, "prefetch_count": bentoWindow}}
 	if from.isStream() {
-		input = object{"nats_jetstream": object{"urls": []string{from.login()}, "subject": from.name, "durable": "bento", "max_ack_pending": s.window}}
+		input = object{"nats_jetstream": object{"urls": []string{from.login()}, "subject": from.name, "durable": "bento", "max_ack_pending": bentoWindow}}
 	}
 	if s.batch > 0 {
 		return object{"batched": object{"child": input, "policy": object{"count": s.batch, "period": "10ms"}}}
@@ -131,12 +188,15 @@ const guestFile = "guest.wasm"
 //go:embed guest.rs
 var guestSource string
 
+// buildGuest uses the Rust that scripts/install-rust installed, or else the user's own.
 func buildGuest(ctx context.Context, dir string) error {
-	command := exec.CommandContext(ctx, "rustc", "--edition=2021", "--target=wasm32-unknown-unknown", "--crate-type=cdylib",
+	cache, _ := userdir.Path() // without one, nothing is found
+	installed, _ := exec.LookPath(filepath.Join(cmp.Or(os.Getenv("WASMROUTER_BROKERS"), cache), "rust", "bin", "rustc"))
+	command := exec.CommandContext(ctx, cmp.Or(installed, "rustc"), "--edition=2021", "--target=wasm32-unknown-unknown", "--crate-type=cdylib",
 		"-Copt-level=3", "-Cpanic=abort", "-Clto", "-Cstrip=symbols", "-Clink-arg=-zstack-size=65536", "-o", filepath.Join(dir, guestFile), "-")
 	command.Stdin = strings.NewReader(guestSource)
 	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("building Bento's guest, which needs Rust for WebAssembly on the PATH: %w\n%s", err, output)
+		return fmt.Errorf("building Bento's guest, which needs the Rust from scripts/install-rust: %w\n%s", err, output)
 	}
 	return nil
 }

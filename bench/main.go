@@ -68,6 +68,7 @@ func parseOptions(arguments []string) (o options) {
 }
 
 // compare goes on after a failure, so that one contender does not cost the whole table.
+// If it is interrupted, it prints the rows that are done.
 func compare(ctx context.Context, o options, out, progress io.Writer) error {
 	rows, err := chooseRows(o)
 	if err != nil {
@@ -84,7 +85,8 @@ func compare(ctx context.Context, o options, out, progress io.Writer) error {
 	for _, row := range rows {
 		measured, err := lab.measureRow(ctx, row)
 		if ctx.Err() != nil {
-			return ctx.Err()
+			failures = append(failures, ctx.Err())
+			break
 		}
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", row.name, err))

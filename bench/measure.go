@@ -22,6 +22,9 @@ type contender struct {
 	hasStore          bool
 	isRouter, isBento bool
 	start             func(context.Context, *job) (*worker, error)
+	// setups stand in for start until one is chosen.
+	setups []setup
+	chosen string
 }
 
 // job is one run, as its contender sees it.
@@ -52,7 +55,7 @@ type series struct {
 	brokers         []int
 }
 
-func (l *lab) measureRow(ctx context.Context, r row) (_ result, err error) {
+func (l *lab) measureInTurns(ctx context.Context, r row, runs int) (_ result, err error) {
 	measured := result{r, map[string][]measurement{}}
 	s := &series{lab: l, row: r, destinationName: newName()}
 	for _, p := range []product{r.from, r.to} {
@@ -64,7 +67,7 @@ func (l *lab) measureRow(ctx context.Context, r row) (_ result, err error) {
 	}
 	defer func() { err = errors.Join(err, s.removeSource()) }()
 
-	for run := range l.runs {
+	for run := range runs {
 		for turn := range r.contenders {
 			// Each run starts with the next contender, so that none always follows the same one.
 			c := r.contenders[(run+turn)%len(r.contenders)]

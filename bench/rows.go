@@ -70,8 +70,8 @@ func pairRows() []row {
 			target{of: "router", figure: rate, times: 2, peers: []string{"bento"}}),
 		pair(rabbitMQ, jetStream, 60_000, []contender{bareRelay},
 			target{of: "router", figure: rate, times: 0.9, peers: []string{"relay"}}),
-		pair(jetStream, rabbitMQ, 60_000, nil),
-		pair(rabbitMQ, rabbitMQ, 50_000, []contender{shovelInBroker, shovelApart},
+		pair(jetStream, rabbitMQ, 50_000, nil),
+		pair(rabbitMQ, rabbitMQ, 40_000, []contender{shovelInBroker, shovelApart},
 			target{of: "router", figure: rate, times: 1, peers: []string{"shovel", "shovel-apart"}},
 			target{of: "router", figure: ownCPU, times: 0.5, peers: []string{"shovel-apart"}}),
 	}
@@ -87,11 +87,11 @@ func between(from, to product, messages int) row {
 
 func featureRows() []row {
 	return []row{{
-		name: "store", title: "Through a store on disk", from: jetStream, to: jetStream, load: workload{messages: 100_000},
+		name: "store", title: "Through a store on disk", from: jetStream, to: jetStream, load: workload{messages: 60_000},
 		contenders: []contender{assured, exactlyOnce, bufferingBento},
 		targets:    []target{{of: "assured", figure: rate, times: 5, peers: []string{"bento"}}},
 	}, {
-		name: "transform", title: "Select, transform and zstd", from: jetStream, to: jetStream, load: workload{messages: 40_000, transformed: true},
+		name: "transform", title: "Select, transform and zstd", from: jetStream, to: jetStream, load: workload{messages: 30_000, transformed: true},
 		contenders: []contender{router("router", routerSettings{
 			inRoute: "drop_unless = \"region = 'EU'\"\nfilter \"hide\" {\nmodule = \"builtin:redact\"\nconfig = { paths = [\"secret\"] }\n}",
 			inTo:    `compress { above = "64B" }`,

@@ -23,7 +23,7 @@ type stream struct {
 }
 
 func connect(url string, options ...jetstream.JetStreamOpt) (jetstream.JetStream, error) {
-	conn, err := nats.Connect(url, nats.UserInfo(testbroker.Username, testbroker.Password))
+	conn, err := nats.Connect(url, nats.UserInfo(testbroker.Username, testbroker.Password), nats.NoReconnect())
 	if err != nil {
 		return nil, err
 	}

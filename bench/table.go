@@ -67,13 +67,13 @@ func printFigures(out io.Writer, results []result) error {
 	for _, f := range figures {
 		fmt.Fprint(table, "\t", f.name)
 	}
-	fmt.Fprintln(table)
+	fmt.Fprintln(table, "\tset-up")
 	for _, r := range results {
 		for _, c := range r.contenders {
 			fmt.Fprintf(table, "%s\t%s\t%s", r.name, humanize.Comma(int64(r.load.messages)), c.name)
 			runs := r.runs[c.name]
 			if len(runs) == 0 {
-				fmt.Fprintln(table, "\tfailed"+strings.Repeat("\t", 2+len(figures)))
+				fmt.Fprintln(table, "\tfailed"+strings.Repeat("\t", 3+len(figures)))
 				continue
 			}
 			rates := rate.sorted(runs)
@@ -81,7 +81,7 @@ func printFigures(out io.Writer, results []result) error {
 			for _, f := range figures {
 				fmt.Fprint(table, "\t", f.format(f.median(runs)))
 			}
-			fmt.Fprintln(table)
+			fmt.Fprintln(table, "\t"+c.chosen)
 		}
 	}
 	return table.Flush()
