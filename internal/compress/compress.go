@@ -66,7 +66,11 @@ func (a Algorithm) Compress(body []byte) (compressed []byte, shrank bool) {
 	// flight holds only what it needs, and a failed attempt allocates nothing.
 	buffer := scratch.get(func() *[]byte { return new([]byte) })
 	defer scratch.put(buffer)
-	frame := codecs[a].encode((*buffer)[:0], body)
+	room := (*buffer)[:0]
+	if len(body) > maxScratch { // growing step by step would take five times a body that does not shrink
+		room = make([]byte, 0, len(body)+len(body)/256)
+	}
+	frame := codecs[a].encode(room, body)
 	if cap(frame) <= maxScratch {
 		*buffer = frame
 	}
