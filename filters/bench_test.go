@@ -51,13 +51,13 @@ func BenchmarkBuiltin(b *testing.B) {
 		{"cloudevent", "-text", `{"source":"/shop","type":"order"}`, xmlOrder},
 	} {
 		module, _ := filters.Builtin(test.filter)
-		for _, kib := range []int{1, 10 << 10} {
-			b.Run(fmt.Sprintf("%s%s/%dKiB", test.filter, test.variant, kib), func(b *testing.B) {
+		for _, size := range []int{200, 1 << 10, 10 << 20} {
+			b.Run(fmt.Sprintf("%s%s/%dB", test.filter, test.variant, size), func(b *testing.B) {
 				filter, err := host.Load(b.Context(), wasm.Spec{Module: module, Config: []byte(test.config)})
 				if err != nil {
 					b.Fatal(err)
 				}
-				m := &message.Message{ID: "ID:broker-1:1:1:42", Timestamp: 1, Kind: message.Text, Body: test.shape.body(kib << 10)}
+				m := &message.Message{ID: "ID:broker-1:1:1:42", Timestamp: 1, Kind: message.Text, Body: test.shape.body(size)}
 				var out []*message.Message
 				for b.Loop() {
 					if out, err = filter.Apply(m, out[:0]); err != nil {

@@ -1,6 +1,7 @@
 package wasm_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -41,9 +42,11 @@ func measure(b *testing.B, filter *wasm.Filter, m *message.Message, fails bool) 
 	}
 }
 
-func measureProbes(b *testing.B, action string, fails bool) {
+func measureProbes(b *testing.B, action string, fails bool) { measureProbesOn(b, order(action), fails) }
+
+func measureProbesOn(b *testing.B, m *message.Message, fails bool) {
 	for _, language := range slices.Sorted(maps.Keys(probes)) {
-		b.Run(language, func(b *testing.B) { measure(b, load(b, wasm.Spec{Module: probes[language](b)}), order(action), fails) })
+		b.Run(language, func(b *testing.B) { measure(b, load(b, wasm.Spec{Module: probes[language](b)}), m, fails) })
 	}
 }
 
@@ -67,3 +70,34 @@ func BenchmarkLoop(b *testing.B) { measureProbes(b, "hash", false) }
 
 // BenchmarkPanic includes starting the instance that takes the place of the last.
 func BenchmarkPanic(b *testing.B) { measureProbes(b, "panic", true) }
+
+// BenchmarkProperties passes a message on, and then reads and sets each of its properties.
+func BenchmarkProperties(b *testing.B) {
+	for _, count := range []int{2, 200, 2000} {
+		for _, action := range []string{"", "same"} {
+			m := order(action)
+			for n := len(m.Properties); n < count; n++ {
+				m.Properties.Set(fmt.Sprint("property", n), message.LongValue(int64(n)))
+			}
+			b.Run(fmt.Sprint(cmp.Or(action, "pass"), "/", count), func(b *testing.B) { measureProbesOn(b, m, false) })
+		}
+	}
+}
+
+// BenchmarkSplit gives each part a property of its own.
+func BenchmarkSplit(b *testing.B) {
+	for _, parts := range []int{10, 1000, 90_000} {
+		m := order("split")
+		m.Body = []byte(strings.Repeat("word ", parts))
+		b.Run(fmt.Sprint(parts), func(b *testing.B) { measureProbesOn(b, m, false) })
+	}
+}
+
+// BenchmarkBody copies the body into the filter and a new one out.
+func BenchmarkBody(b *testing.B) {
+	for _, size := range []int{100, 64 << 10, 16 << 20} {
+		m := order("upper")
+		m.Body = []byte(strings.Repeat("x", size))
+		b.Run(fmt.Sprint(size, "B"), func(b *testing.B) { measureProbesOn(b, m, false) })
+	}
+}

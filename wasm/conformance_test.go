@@ -29,6 +29,7 @@ func TestConformance(t *testing.T) {
 		"ConcurrentCallsDoNotMix":                 testConcurrentCallsDoNotMix,
 		"HeadersLargerThanTheInbox":               testHeadersLargerThanTheInbox,
 		"ValuesAreRead":                           testValuesAreRead,
+		"ManyLookupsSeeEachChange":                testManyLookupsSeeEachChange,
 		"Config":                                  testConfig,
 		"BodyIsCopiedOnlyOnDemand":                testBodyIsCopiedOnlyOnDemand,
 		"LargestBody":                             testLargestBody,
@@ -189,6 +190,18 @@ func testHeadersLargerThanTheInbox(t *testing.T, probe []byte) {
 	out, err := filter.Apply(m, nil)
 	if err != nil || !reflect.DeepEqual(out[0].Properties, m.Properties) {
 		t.Fatalf("the properties changed, or error %v", err)
+	}
+}
+
+func testManyLookupsSeeEachChange(t *testing.T, probe []byte) {
+	filter := load(t, wasm.Spec{Module: probe})
+	for start := range int64(2) { // the second must see nothing of the first
+		m := &message.Message{Type: "tally", Annotations: message.Properties{{Name: "tally", Value: message.StringValue("noted")}}}
+		m.Properties.Set("tally", message.LongValue(start))
+		m.Properties.Set("long", message.StringValue(strings.Repeat("v", 1000)))
+		got := applyOne(t, filter, m)
+		wantEqual(t, got.Properties, message.Properties{{Name: "tally", Value: message.LongValue(start + 40)}})
+		wantEqual(t, got.ID, "noted")
 	}
 }
 

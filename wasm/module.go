@@ -25,10 +25,6 @@ const (
 	exportStackPointer = "__stack_pointer"
 )
 
-// compileWorkers is few because each holds over 10 MB for a Go module. With one,
-// wazero would not stop for a cancelled context.
-const compileWorkers = 2
-
 // module is a metered, compiled module. It has a runtime of its own, so that
 // closing it leaves nothing behind.
 type module struct {
@@ -54,13 +50,13 @@ func compile(ctx context.Context, binary []byte, options HostOptions) (*module, 
 		namesUnits:    slices.Contains(metered.Imports, meter.Import{Module: importModule, Name: importNamesUnits}),
 	}
 	entry, isNew := cacheEntry(options.CacheDir, metered.Binary)
-	if err = m.build(ctx, metered.Binary, entry); err == nil && isNew {
+	if err = m.build(ctx, metered, entry); err == nil && isNew {
 		pruneCache(options.CacheDir, cacheSize)
 	}
 	if cacheErr := err; cacheErr != nil && options.CacheDir != "" && ctx.Err() == nil {
 		// wazero reports a full, read-only or damaged cache as it does a bad module.
 		m.close()
-		if err = m.build(ctx, metered.Binary, ""); err == nil {
+		if err = m.build(ctx, metered, ""); err == nil {
 			options.Logger.Warn("the cache of compiled filters is unusable, so starting is slower; it is safe to delete",
 				"dir", options.CacheDir, "error", cacheErr)
 		}
@@ -79,7 +75,7 @@ func compile(ctx context.Context, binary []byte, options HostOptions) (*module, 
 	return m, nil
 }
 
-func (m *module) build(ctx context.Context, binary []byte, cacheDir string) (err error) {
+func (m *module) build(ctx context.Context, metered *meter.Module, cacheDir string) (err error) {
 	config := wazero.NewRuntimeConfig().WithCoreFeatures(api.CoreFeaturesV2)
 	if cacheDir != "" {
 		if m.cache, err = wazero.NewCompilationCacheWithDir(cacheDir); err != nil {
@@ -88,7 +84,11 @@ func (m *module) build(ctx context.Context, binary []byte, cacheDir string) (err
 		config = config.WithCompilationCache(m.cache)
 	}
 	m.runtime = wazero.NewRuntimeWithConfig(ctx, config)
-	m.compiled, err = m.runtime.CompileModule(experimental.WithCompilationWorkers(ctx, compileWorkers), binary)
+	if metered.SlowToCompile {
+		// A second worker costs some 20 MB, but only then does wazero stop for a cancelled context.
+		ctx = experimental.WithCompilationWorkers(ctx, 2)
+	}
+	m.compiled, err = m.runtime.CompileModule(ctx, metered.Binary)
 	return err
 }
 

@@ -4,6 +4,7 @@ package sdk
 // buffers are reused, and a filter that allocates nothing causes no collection.
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/wasmrouter/wasmrouter/wasm/sdk/abi"
@@ -33,8 +34,7 @@ func start(size uint32) uint64 {
 //go:wasmexport router_v1_filter
 func filter(size uint32) uint64 {
 	m := &current
-	m.received, m.edits = inbox[:size], m.edits[:0]
-	m.body, m.bodyState, m.dropped, m.parts = nil, bodyAtRouter, false, nil
+	*m = Message{received: inbox[:size], edits: m.edits[:0]}
 
 	switch err := running(m); {
 	case err != nil:
@@ -42,7 +42,7 @@ func filter(size uint32) uint64 {
 	case m.dropped || m.parts != nil:
 		return sendResults(m.Results())
 	case m.bodyState == bodyChanged:
-		return send(m.appendTo(reply[:0]))
+		return send(m.appendTo(slices.Grow(reply[:0], m.replySize())))
 	case len(m.edits) > 0:
 		m.edits = abi.AppendHead(m.edits, abi.Emit, 0)
 		return locate(m.edits)
@@ -51,7 +51,11 @@ func filter(size uint32) uint64 {
 }
 
 func sendResults(results []*Message) uint64 {
-	out := reply[:0]
+	size := 0
+	for _, result := range results {
+		size += result.replySize()
+	}
+	out := slices.Grow(reply[:0], size)
 	for _, result := range results {
 		out = result.appendTo(out)
 	}
@@ -60,6 +64,8 @@ func sendResults(results []*Message) uint64 {
 	}
 	return send(out)
 }
+
+func (m *Message) replySize() int { return len(m.edits) + len(m.body) + 2*abi.HeadSize }
 
 // appendTo appends a message whose body has been set.
 func (m *Message) appendTo(out []byte) []byte {

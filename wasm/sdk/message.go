@@ -1,7 +1,6 @@
 package sdk
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/wasmrouter/wasmrouter/wasm/sdk/abi"
@@ -13,12 +12,18 @@ type Message struct {
 	// Nothing is decoded until it is asked for. A change is a record in edits,
 	// and the last record of a kind counts.
 	received, edits []byte
+	// lookups counts the searches of long records, and index takes their place after a few.
+	lookups int
+	index   *valueIndex
 
 	body      []byte
 	bodyState bodyState
 
 	dropped bool
 	parts   []*Message
+	// spareParts and spareEdits are room for further parts, which may be thousands.
+	spareParts []Message
+	spareEdits []byte
 }
 
 type bodyState uint8
@@ -79,15 +84,27 @@ func (m *Message) Drop() { m.dropped = true }
 // AddPart splits the message. It returns a copy of the message as it now is,
 // with another body. A message that has parts is replaced by them, in order.
 func (m *Message) AddPart(body []byte) *Message {
-	part := &Message{received: m.received, edits: bytes.Clone(m.edits)}
+	const mostAtOnce, usualEdits = 64, 64
+	room := len(m.edits) + usualEdits
+	if len(m.spareParts) == 0 {
+		m.spareParts = make([]Message, min(2+len(m.parts), mostAtOnce))
+	}
+	if len(m.spareEdits) < room {
+		m.spareEdits = make([]byte, room*len(m.spareParts))
+	}
+	part := &m.spareParts[0]
+	part.received, part.edits = m.received, append(m.spareEdits[:0:room], m.edits...)
 	part.SetBody(body)
+	m.spareParts, m.spareEdits = m.spareParts[1:], m.spareEdits[room:]
 	m.parts = append(m.parts, part)
 	return part
 }
 
 // Results returns what the router would pass on: the message, its parts or
 // nothing. It is exported for tests.
-func (m *Message) Results() []*Message { return m.appendResults(nil) }
+func (m *Message) Results() []*Message {
+	return m.appendResults(slices.Grow([]*Message(nil), len(m.parts)))
+}
 
 func (m *Message) appendResults(results []*Message) []*Message {
 	if len(m.parts) == 0 && !m.dropped {
@@ -141,6 +158,9 @@ func (m *Message) SetAnnotation(name string, value Value) { m.setValue(abi.Annot
 func (m *Message) DeleteAnnotation(name string) { m.SetAnnotation(name, Value{}) }
 
 func (m *Message) value(tag abi.Tag, wanted string) Value {
+	if m.isWorthIndexing() {
+		return decodeValue(m.indexed(tag)[wanted])
+	}
 	var last []byte
 	m.each(tag, func(payload []byte) {
 		if name, value, _ := abi.CutName(payload); string(name) == wanted {

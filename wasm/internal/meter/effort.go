@@ -5,6 +5,7 @@ package meter
 const (
 	maxFunctionEffort = 2e9
 	maxTotalEffort    = 1e10
+	quickEffort       = 5e8
 )
 
 // shape is what makes a function slow to compile. The runtime's time and memory

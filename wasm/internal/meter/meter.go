@@ -59,6 +59,8 @@ type Module struct {
 	Imports []Import
 	// InitialPages is the size of its memory at the start, in 64 KiB pages.
 	InitialPages uint32
+	// SlowToCompile says that compiling may take more than a few seconds.
+	SlowToCompile bool
 }
 
 // Import names an imported function.
@@ -111,7 +113,7 @@ func Rewrite(original []byte) (*Module, error) {
 			return nil, fmt.Errorf("its %s section: %w", section.name, err)
 		}
 	}
-	state.Binary = out
+	state.Binary, state.SlowToCompile = out, state.effort > quickEffort
 	return &state.Module, nil
 }
 

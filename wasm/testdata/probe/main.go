@@ -82,6 +82,14 @@ var actions = map[string]sdk.Filter{
 	"read":    always(readValues),
 	"path":    follow,
 	"print":   always(func(*sdk.Message) { fmt.Println("printed") }),
+	"tally": always(func(m *sdk.Message) {
+		for range 40 {
+			tally, _ := m.Property("tally").Int()
+			m.SetProperty("tally", sdk.Long(tally+1))
+		}
+		m.DeleteProperty("long")
+		m.SetID(m.Property("long").String() + m.Annotation("tally").String())
+	}),
 	"split": always(func(m *sdk.Message) {
 		m.SetProperty("shared", sdk.Bool(true))
 		for i, line := range bytes.Fields(m.Body()) {

@@ -39,6 +39,14 @@ fn act(action: &str, m: &mut Message) -> Result {
         "size" => m.set_id(m.body_size().to_string()),
         "rewrite" => rewrite(m),
         "read" => read_values(m),
+        "tally" => {
+            for _ in 0..40 {
+                let Some(wasmrouter::Value::Long(tally)) = m.property("tally") else { return Err("no tally".into()) };
+                m.set_property("tally", tally + 1);
+            }
+            m.delete_property("long");
+            m.set_id([m.property("long"), m.annotation("tally")].iter().flatten().map(ToString::to_string).collect::<String>());
+        }
         "split" => {
             m.set_property("shared", true);
             let text = String::from_utf8(m.body().into())?;

@@ -80,6 +80,9 @@ func Key(m *sdk.Message, path string) (string, error) {
 // Text is [sdk.JSON.Text], but refuses what is not Unicode. Decoding would turn
 // that into U+FFFD, and so make different strings equal.
 func Text(value sdk.JSON) (string, error) {
+	if value.IsString() && isPlainASCII(string(value)) {
+		return string(value[1 : len(value)-1]), nil
+	}
 	text := value.Text()
 	if !strings.ContainsRune(text, utf8.RuneError) {
 		return text, nil
@@ -90,6 +93,15 @@ func Text(value sdk.JSON) (string, error) {
 		return "", errors.New("the string at the path is not UTF-8, or has half of a surrogate pair")
 	}
 	return text, nil
+}
+
+func isPlainASCII(text string) bool {
+	for i := range len(text) {
+		if text[i] == '\\' || text[i] >= utf8.RuneSelf {
+			return false
+		}
+	}
+	return true
 }
 
 // AppendString appends UTF-8 text as a JSON string.

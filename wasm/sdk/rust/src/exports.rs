@@ -48,6 +48,7 @@ extern "C" fn router_v1_filter(size: usize) -> u64 {
             inbox: inbox.clone(),
             received: size,
             edits: std::mem::take(edits),
+            indexes: Default::default(),
             body: Default::default(),
             body_changed: false,
             discarded: false,

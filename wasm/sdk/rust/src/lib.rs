@@ -26,6 +26,7 @@
 mod abi;
 mod config;
 mod headers;
+mod index;
 mod json;
 mod message;
 mod scan;

@@ -1,8 +1,9 @@
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use crate::abi::{self, Tag};
+use crate::index::Index;
 use crate::{host, Value};
 
 /// The message that a filter is given.
@@ -15,6 +16,8 @@ pub struct Message {
     pub(crate) inbox: Rc<Vec<u8>>,
     pub(crate) received: usize,
     pub(crate) edits: Vec<u8>,
+    /// For properties, and for annotations.
+    pub(crate) indexes: RefCell<[Index; 2]>,
 
     pub(crate) body: OnceCell<Vec<u8>>,
     pub(crate) body_changed: bool,
@@ -69,6 +72,7 @@ impl Message {
             inbox: self.inbox.clone(),
             received: self.received,
             edits: self.edits.clone(),
+            indexes: RefCell::default(),
             body: OnceCell::from(body.into()),
             body_changed: true,
             discarded: false,
@@ -153,6 +157,10 @@ impl Message {
     }
 
     fn value(&self, tag: Tag, wanted: &str) -> Option<Value> {
+        let index = &mut self.indexes.borrow_mut()[usize::from(matches!(tag, Tag::Annotation))];
+        if let Some(values) = index.update(tag, &self.inbox[..self.received], &self.edits) {
+            return Value::decode(values.get(wanted.as_bytes())?);
+        }
         let (_, encoded) = self.values(tag).filter(|(name, _)| *name == wanted.as_bytes()).last()?;
         Value::decode(encoded)
     }
