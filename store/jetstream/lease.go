@@ -155,8 +155,8 @@ func (l *lease) OpenLog(ctx context.Context) (router.StoredLog, error) {
 func (l *lease) Release() {
 	l.stopRenewing()
 	l.renewer.Wait()
+	l.lose() // before the key can be deleted
 	l.replica.released(l)
-	l.lose()
 }
 
 // vacate deletes the key of a lease that has been released, or that was won without our knowing.

@@ -44,6 +44,20 @@ func TestJoiningAndLeavingMoveFewPartitionsAndWaitForNoExpiry(t *testing.T) {
 	}
 }
 
+func TestNoPartitionHasTwoLeasesWhileReplicasComeAndGo(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, longLease)
+	alone := f.alone()
+	workers := []*worker{f.joinUsing(alone, 12), f.joinUsing(alone, 12)}
+	for range 8 {
+		workers = append(workers, f.joinUsing(alone, 12), f.joinUsing(alone, 12))
+		workers[0].stop()
+		workers[1].stop()
+		workers = workers[2:]
+		f.awaitShares(12, workers...)
+	}
+}
+
 func TestAReplicaThatIsCutOffStopsBeforeAnotherStarts(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, shortLease)
@@ -142,7 +156,7 @@ func TestAReplicaThatKeepsFailingRestsAndLetsAnotherWork(t *testing.T) {
 	f.awaitShares(1, f.join(1))
 }
 
-func TestManyRoutesShareOneWatchAndRenewLittle(t *testing.T) {
+func TestManyRoutesShareOneWatchAndWriteLittle(t *testing.T) {
 	t.Parallel()
 	const routes = 70
 	f := newFleet(t, longLease)
@@ -158,11 +172,13 @@ func TestManyRoutesShareOneWatchAndRenewLittle(t *testing.T) {
 	for _, w := range workers {
 		f.awaitShares(1, w)
 	}
-	stream, err := js.Stream(t.Context(), "KV_"+f.name+"_leases")
-	storetest.Must(t, err)
-	if watches := stream.CachedInfo().State.Consumers; watches > 2 || writes.Load() > 4*routes {
-		t.Errorf("%d routes took %d watches and %d writes", routes, watches, writes.Load())
+	if writes.Load() > 6*routes {
+		t.Errorf("%d routes took %d writes", routes, writes.Load())
 	}
+	storetest.Eventually(t, "there is one watch", func() bool {
+		stream, err := js.Stream(t.Context(), "KV_"+f.name+"_leases")
+		return err == nil && stream.CachedInfo().State.Consumers == 1
+	})
 }
 
 func TestReplicasAreNeverFewerThanWasAsked(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/router"
+	"github.com/wasmrouter/wasmrouter/store/internal/wake"
 )
 
 // replica is one route's membership. It has three goroutines, so that none waits for
@@ -27,7 +28,7 @@ type replica struct {
 	end     context.CancelFunc
 	workers sync.WaitGroup
 	// Each of these wakes the goroutine of its name.
-	toAnnounce, toEnrol, toSteer chan struct{}
+	toAnnounce, toEnrol, toSteer wake.Signal
 
 	// The store's lock guards the rest.
 	board board
@@ -41,9 +42,9 @@ type replica struct {
 	countUntil time.Time
 
 	leases map[int]*lease
-	// due are the partitions that we should take, and offered is closed when there are new ones.
-	due     []int
-	offered chan struct{}
+	// due are the partitions that we should take, and offered is woken when there are new ones.
+	due     []vacancy
+	offered wake.Broadcast
 
 	// seeks is what our key should say. It needs a call of Await, or one that is about to come.
 	seeks      bool
@@ -54,18 +55,24 @@ type replica struct {
 	restUntil time.Time
 }
 
+// vacancy is a partition whose key was free at that revision. A later one may be another replica's lease.
+type vacancy struct {
+	partition int
+	revision  uint64
+}
+
 func (s *Store) join(spec router.LogSpec, claim Claim, mends bool) *replica {
 	spec.Partitions = max(spec.Partitions, 1)
 	ctx, end := context.WithCancel(s.life)
 	r := &replica{
 		store: s, spec: spec, claim: claim, key: memberKey(spec.Route, s.self), token: rand.Text(), mends: mends, end: end,
-		toAnnounce: make(chan struct{}, 1), toEnrol: make(chan struct{}, 1), toSteer: make(chan struct{}, 1),
-		board: board{postings: map[string]posting{}}, leases: map[int]*lease{}, offered: make(chan struct{}),
+		toAnnounce: wake.NewSignal(), toEnrol: wake.NewSignal(), toSteer: wake.NewSignal(),
+		board: board{postings: map[string]posting{}}, leases: map[int]*lease{},
 	}
 	s.mu.Lock()
 	s.replicas[routeKey(spec.Route)] = r
 	s.mu.Unlock()
-	signal(s.rewatch)
+	s.rewatch.Raise()
 	r.workers.Go(func() { r.announce(ctx) })
 	if !mends {
 		r.workers.Go(func() { r.enrol(ctx) })
@@ -74,7 +81,7 @@ func (s *Store) join(spec router.LogSpec, claim Claim, mends bool) *replica {
 	return r
 }
 
-func (r *replica) nudge() { signal(r.toSteer) }
+func (r *replica) nudge() { r.toSteer.Raise() }
 
 // hear takes what the watch brings. The store's lock is held.
 func (r *replica) hear(key string, p posting, t timing) {
@@ -122,13 +129,12 @@ func (r *replica) Await(ctx context.Context) (router.Lease, error) {
 	defer func() { r.awaiting--; r.nudge() }()
 	for ctx.Err() == nil {
 		if len(r.due) == 0 {
-			offered := r.offered
+			offered := r.offered.Next()
 			s.unlocked(func() { sleep(ctx, time.Hour, offered) })
 			continue
 		}
-		l := newLease(r, r.due[0])
+		l, revision := newLease(r, r.due[0].partition), r.due[0].revision
 		r.due, r.leases[l.partition] = r.due[1:], l
-		revision := r.board.postings[l.key].revision
 		var err error
 		s.unlocked(func() {
 			if err = l.win(ctx, revision); err != nil {
@@ -225,7 +231,7 @@ func (r *replica) Leave() {
 		delete(s.replicas, routeKey(r.spec.Route))
 	}
 	s.mu.Unlock()
-	signal(s.rewatch)
+	s.rewatch.Raise()
 
 	// What cannot be deleted in time expires.
 	ctx, cancel := context.WithTimeout(s.life, s.timing().request())
@@ -239,10 +245,10 @@ func (r *replica) Leave() {
 }
 
 // sleep waits for d or a signal, and reports whether ctx is still alive.
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
+func sleep(ctx context.Context, d time.Duration, signal <-chan struct{}) bool {
 	select {
 	case <-time.After(d):
-	case <-wake:
+	case <-signal:
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil

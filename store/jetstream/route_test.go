@@ -190,12 +190,16 @@ func TestProbeLeavesNoRouteBehind(t *testing.T) {
 
 func TestProbeNamesAMissingPermission(t *testing.T) {
 	t.Parallel()
-	for _, denied := range []string{"$KV.>", "wasmrouter.log.>"} {
+	for _, denied := range []string{"nothing", "$KV.>", "wasmrouter.log.>"} {
+		f, own := &fleet{T: t, name: "store", lease: 5 * shortLease}, []string{"wasmrouter.log.>", "_INBOX.>"}
+		documented := append([]string{"$JS.API.>", "$JS.FC.>", "$KV." + f.name + "_leases.>", "$KV." + f.name + "_routes.>"}, own...)
 		broker, err := server.NewServer(&server.Options{
 			Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true,
 			Users: []*server.User{{
 				Username: testbroker.Username, Password: testbroker.Password,
-				Permissions: &server.Permissions{Publish: &server.SubjectPermission{Deny: []string{denied}}},
+				Permissions: &server.Permissions{
+					Publish: &server.SubjectPermission{Allow: documented, Deny: []string{denied}}, Subscribe: &server.SubjectPermission{Allow: own},
+				},
 			}},
 		})
 		storetest.Must(t, err)
@@ -205,8 +209,10 @@ func TestProbeNamesAMissingPermission(t *testing.T) {
 			t.Fatal("the server did not start")
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-		_, err = jetstream.Probe(ctx, newFleet(t, shortLease, broker.Addr().String()).options())
-		if cancel(); err == nil || !strings.Contains(err.Error(), `Violation for Publish to "`+strings.TrimSuffix(denied, ">")) {
+		_, err = jetstream.Probe(ctx, f.options(broker.Addr().String()))
+		if cancel(); denied == "nothing" {
+			storetest.Must(t, err)
+		} else if err == nil || !strings.Contains(err.Error(), `Violation for Publish to "`+strings.TrimSuffix(denied, ">")) {
 			t.Errorf("without %s: %v", denied, err)
 		}
 	}

@@ -45,13 +45,13 @@ func (r *replica) decide(now time.Time, t timing) (unused map[string]uint64, unt
 		return nil, until
 	}
 	if r.hasDoubts(seen, now) {
-		signal(r.toEnrol)
+		r.toEnrol.Raise()
 	}
 
 	isWanted := r.awaiting > 0 || now.Before(r.awaitUntil)
 	if seeks := isWanted && r.partitions > 0 && !now.Before(r.restUntil); seeks != r.seeks {
 		r.seeks = seeks
-		signal(r.toAnnounce)
+		r.toAnnounce.Raise()
 	}
 	var seekers []string
 	if r.seeks {
@@ -86,12 +86,11 @@ func (r *replica) decide(now time.Time, t timing) (unused map[string]uint64, unt
 	mayTake := r.isAdmitted && !seen.isBeingMended()
 	for partition, holder := range holders {
 		if mayTake && plan[partition] == s.self && (holder == "" || holder == s.self) && r.leases[partition] == nil {
-			r.due = append(r.due, partition)
+			r.due = append(r.due, vacancy{partition, r.board.postings[leaseKey(r.spec.Route, partition)].revision})
 		}
 	}
 	if len(r.due) > 0 {
-		close(r.offered)
-		r.offered = make(chan struct{})
+		r.offered.Wake()
 	}
 	return r.unusedKeys(seen, r.due), until
 }
@@ -109,10 +108,11 @@ func (s sighting) isBeingMended() bool {
 }
 
 // unusedKeys has the revision of each lease that is in our name, and that we neither have nor want.
-func (r *replica) unusedKeys(seen sighting, wanted []int) map[string]uint64 {
+func (r *replica) unusedKeys(seen sighting, wanted []vacancy) map[string]uint64 {
 	keys := map[string]uint64{}
 	for partition, holder := range seen.holders {
-		if holder == r.store.self && r.leases[partition] == nil && !slices.Contains(wanted, partition) {
+		isWanted := slices.ContainsFunc(wanted, func(v vacancy) bool { return v.partition == partition })
+		if holder == r.store.self && r.leases[partition] == nil && !isWanted {
 			key := leaseKey(r.spec.Route, partition)
 			keys[key] = r.board.postings[key].revision
 		}
@@ -144,7 +144,7 @@ func (r *replica) enrol(ctx context.Context) {
 
 		var layout streamlog.Layout
 		err := s.declareSlots.do(ctx, func() (err error) {
-			ctx, cancel := context.WithTimeout(ctx, max(s.timing().silence(), 2*time.Second))
+			ctx, cancel := context.WithTimeout(ctx, s.timing().setUp())
 			defer cancel()
 			site := s.site.Load()
 			if mustStake {
@@ -180,7 +180,7 @@ func (r *replica) enrolled(partitions int, staked bool, err error) (isNews bool)
 		r.isAdmitted, r.partitions = false, 0
 	}
 	if r.partitions != before {
-		signal(r.toAnnounce)
+		r.toAnnounce.Raise()
 	}
 	r.nudge()
 	return r.partitions != before

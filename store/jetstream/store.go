@@ -24,6 +24,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/router"
+	"github.com/wasmrouter/wasmrouter/store/internal/wake"
 )
 
 // DefaultLease is the lease time unless the options set one.
@@ -57,7 +58,7 @@ type Store struct {
 	// These bound the requests under way. Declaring is slow, and must not hold up renewals.
 	keySlots, declareSlots slots
 	// rewatch asks for a new watch.
-	rewatch chan struct{}
+	rewatch wake.Signal
 
 	// mu also guards the replicas and their leases.
 	mu       sync.Mutex
@@ -75,7 +76,7 @@ func Open(options Options) *Store {
 	host, _ := os.Hostname() // the rest makes the name unique
 	s := &Store{
 		options: options.withDefaults(), self: cmp.Or(host, "router") + "-" + strings.ToLower(rand.Text()[:8]),
-		keySlots: make(slots, 64), declareSlots: make(slots, 8), rewatch: make(chan struct{}, 1), replicas: map[string]*replica{},
+		keySlots: make(slots, 64), declareSlots: make(slots, 8), rewatch: wake.NewSignal(), replicas: map[string]*replica{},
 	}
 	s.feed.moved = time.Now()
 	s.life, s.end = context.WithCancel(context.Background())
@@ -120,8 +121,11 @@ func (s *Store) timing() timing {
 // validity leaves a margin for clocks that run at different rates, and for a send that has begun.
 func (t timing) validity() time.Duration { return t.lease - t.lease/10 }
 func (t timing) renewal() time.Duration  { return t.lease / 4 }
-func (t timing) request() time.Duration  { return t.lease / 5 }
+func (t timing) request() time.Duration  { return min(t.lease/5, 5*time.Second) }
 func (t timing) retry() time.Duration    { return min(t.lease/40, time.Second/4) }
+
+// setUp bounds the few requests that it takes to find a bucket, start a watch or declare a route.
+func (t timing) setUp() time.Duration { return max(3*t.request(), 2*time.Second) }
 
 // silence is how long the watch may bring nothing, our own renewals included, and still be believed.
 func (t timing) silence() time.Duration { return t.lease / 2 }
@@ -183,13 +187,6 @@ func pause(ctx context.Context, d time.Duration) bool {
 		return true
 	case <-ctx.Done():
 		return false
-	}
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 

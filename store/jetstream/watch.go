@@ -123,7 +123,7 @@ func (s *Store) denial() error {
 
 // attend finds the buckets and watches the leases, until that fails.
 func (s *Store) attend(core *nats.Conn) error {
-	ctx, cancel := context.WithTimeout(s.life, max(s.timing().silence(), 2*time.Second))
+	ctx, cancel := context.WithTimeout(s.life, s.timing().setUp())
 	found, err := establish(ctx, core, s.options)
 	cancel()
 	if err != nil {
@@ -153,7 +153,7 @@ func (s *Store) watch(site *site) error {
 		return nil
 	}
 	t := timing{site.lease}
-	patience := time.AfterFunc(t.silence(), cancel)
+	patience := time.AfterFunc(t.setUp(), cancel)
 	watcher, err := site.leases.WatchFiltered(ctx, filters)
 	if patience.Stop(); err != nil {
 		return err
