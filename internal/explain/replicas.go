@@ -73,6 +73,6 @@ func partitions(route *config.Route) []string {
 	return []string{
 		fmt.Sprintf("Up to %d replicas send at once, each its share of the partitions. Only one reads the source and runs the route's filters.", route.Partitions),
 		when(route.Order != config.OrderNone, "A unit stays in one partition, and so do all messages with no unit. A partition moves with its backlog, so the order holds."),
-		"A new count comes into force once every replica asks for it, and the backlog has been sent.",
+		"Once every replica asks for a new count, the route takes nothing until its backlog is sent, and then changes.",
 	}
 }
