@@ -26,8 +26,8 @@ type bentoSettings struct {
 	// lanes, if set, keeps order: each unit always goes to the same one of this many
 	// outputs, which have one send in flight each.
 	lanes int
-	// buffered puts the SQLite buffer in the way, and split undoes the batches behind it.
-	buffered, split bool
+	// buffered puts the SQLite buffer in the way.
+	buffered bool
 	// wasm runs the guest, and sends the ID that it finds as the Nats-Msg-Id. So a guest
 	// that did not work would show as loss.
 	wasm bool
@@ -41,11 +41,9 @@ const bentoWindow = relayWindow
 var (
 	fastestBento = bento("bento", bentoSettings{inFlight: 256}, bentoSettings{inFlight: 1024}, bentoSettings{inFlight: 256, copies: 2})
 	orderedBento = bento("bento-ordered", inLanes(16, 256), inLanes(32, 1024), inLanes(64, 1024))
-	// The buffer writes a row for each batch. With no batches it all but stops on a backlog.
-	bufferingBento = bento("bento",
-		bentoSettings{buffered: true, inFlight: 1024, batch: 256}, bentoSettings{buffered: true, inFlight: 1024, batch: 1024},
-		bentoSettings{buffered: true, inFlight: 256, batch: 1024, split: true})
-	wasmBento = bento("bento", bentoSettings{wasm: true, inFlight: 256}, bentoSettings{wasm: true, inFlight: 1024},
+	// The buffer has a row for each batch, and sorts its rows for each read. With no batches it all but stops on a backlog.
+	bufferingBento = bento("bento", bentoSettings{buffered: true, inFlight: 1024, batch: 256}, bentoSettings{buffered: true, inFlight: 1024, batch: 1024})
+	wasmBento      = bento("bento", bentoSettings{wasm: true, inFlight: 256}, bentoSettings{wasm: true, inFlight: 1024},
 		bentoSettings{wasm: true, inFlight: 256, oneThread: true})
 	transformingBento = bento("bento", bentoSettings{inFlight: 64}, bentoSettings{inFlight: 1024})
 )
@@ -64,13 +62,12 @@ func (s bentoSettings) String() string {
 	add(s.copies > 0, fmt.Sprintf("%d outputs", s.copies))
 	add(s.lanes > 0, fmt.Sprintf("%d lanes", s.lanes))
 	add(s.batch > 0, fmt.Sprintf("batches of %d", s.batch))
-	add(s.split, "split")
 	add(s.oneThread, "one thread")
 	return text
 }
 
 func bento(name string, candidates ...bentoSettings) contender {
-	c := contender{name: name, isBento: true, unordered: candidates[0].lanes == 0}
+	c := contender{name: name, isBento: true, unordered: candidates[0].lanes == 0, hasStore: candidates[0].buffered}
 	for _, settings := range candidates {
 		c.setups = append(c.setups, setup{settings.String(), settings.start})
 	}
@@ -100,11 +97,7 @@ func (s bentoSettings) config(j *job) object {
 		"input": s.input(j.from), "output": s.outputs(j),
 	}
 	if s.buffered {
-		buffer := object{"path": filepath.Join(j.dir, "buffer.db")}
-		if s.split {
-			buffer["post_processors"] = []object{{"split": object{}}}
-		}
-		config["buffer"] = object{"sqlite": buffer}
+		config["buffer"] = object{"sqlite": object{"path": filepath.Join(j.dir, "buffer.db")}}
 	}
 	if processors := s.processors(j); len(processors) > 0 {
 		threads := -1

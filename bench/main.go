@@ -39,8 +39,8 @@ type options struct {
 	router, bento, profiles, chart string
 	rows, only                     []string
 	runs                           int
-	// load has the changes to each row's own workload.
-	load            workload
+	// asked has the changes to each row's own workload.
+	asked           workload
 	outage          bool
 	duplicateWindow time.Duration
 }
@@ -57,10 +57,10 @@ func parseOptions(arguments []string) (o options) {
 	flags.Func("row", "the rows to run, with commas between them and * for any text: "+rowNames(), list(&o.rows))
 	flags.Func("only", "the contenders to run, with commas between them and * for any text", list(&o.only))
 	flags.IntVar(&o.runs, "runs", 3, "runs of each contender; the table has the medians")
-	flags.IntVar(&o.load.messages, "messages", 0, "the backlog, if not each row's own")
-	flags.IntVar(&o.load.size, "size", 1024, "bytes in each body")
-	flags.IntVar(&o.load.units, "units", 1000, "units that the messages are dealt out to")
-	flags.IntVar(&o.load.held, "held", 0, "instead of the rows, time a store's backlog behind this many held messages")
+	flags.IntVar(&o.asked.messages, "messages", 0, "the backlog, if not each row's own")
+	flags.IntVar(&o.asked.size, "size", 1024, "bytes in each body")
+	flags.IntVar(&o.asked.units, "units", 1000, "units that the messages are dealt out to")
+	flags.IntVar(&o.asked.held, "held", 0, "instead of the rows, time a store's backlog behind this many held messages")
 	flags.BoolVar(&o.outage, "outage", false, "instead of the rows, store the whole backlog first and time only its drain")
 	flags.DurationVar(&o.duplicateWindow, "duplicate-window", 0, "how long the destination remembers message IDs, if not NATS's two minutes")
 	_ = flags.Parse(arguments) // it exits on an error
@@ -93,7 +93,7 @@ func compare(ctx context.Context, o options, out, progress io.Writer) error {
 		}
 		results = append(results, measured)
 	}
-	fmt.Fprintf(out, "Bodies of %d bytes in %d units, medians of %d runs. CPU is in µs for each message.\n\n", o.load.size, o.load.units, o.runs)
+	fmt.Fprintf(out, "Bodies of %d bytes in %d units, medians of %d runs. CPU is in µs for each message.\n\n", o.asked.size, o.asked.units, o.runs)
 	failures = append(failures, printFigures(out, results), printTargets(out, results))
 	if o.chart != "" {
 		failures = append(failures, os.WriteFile(o.chart, chart(results), 0o644))

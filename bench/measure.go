@@ -113,12 +113,12 @@ func (s *series) prepareSource(ctx context.Context) (err error) {
 	if s.method == paced {
 		return nil
 	}
-	return s.source.fill(ctx, s.row.load)
+	return s.source.fill(ctx, s.load)
 }
 
 // measure makes one run into a new queue, and checks its output.
 func (s *series) measure(ctx context.Context, c contender, run int) (m measurement, err error) {
-	j := &job{lab: s.lab, name: fmt.Sprintf("%s.%s.%d", s.name, c.name, run+1), load: s.row.load}
+	j := &job{lab: s.lab, name: fmt.Sprintf("%s.%s.%d", s.name, c.name, run+1), load: s.load}
 	j.dir = filepath.Join(s.dir, j.name)
 	if err := os.Mkdir(j.dir, 0o700); err != nil {
 		return m, err
@@ -173,7 +173,7 @@ func (s *series) measure(ctx context.Context, c contender, run int) (m measureme
 }
 
 func (s *series) observe(ctx context.Context, watch watcher, to queue) (_ measurement, arrived int, err error) {
-	load := s.row.load
+	load := s.load
 	if s.method == paced {
 		m, err := measureLatency(ctx, watch, s.source.(*stream), to.(*stream), load)
 		return m, load.messages, err

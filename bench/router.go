@@ -38,10 +38,12 @@ admin { listen = %q }
 `
 
 func router(name string, settings routerSettings) contender {
-	return contender{name: name, isRouter: true, hasStore: settings.atTop == withStore, start: func(_ context.Context, j *job) (*worker, error) {
-		admin, err := freeAddress()
-		if err != nil {
-			return nil, err
+	return contender{name: name, isRouter: true, hasStore: settings.atTop == withStore, start: func(_ context.Context, j *job) (_ *worker, err error) {
+		admin := "127.0.0.1:0"
+		if j.to.url.Scheme == "stomp" { // only then is the router asked for its count
+			if admin, err = freeAddress(); err != nil {
+				return nil, err
+			}
 		}
 		brokers, destination, inTo := brokerBlock("source", j.from), "source", settings.inTo
 		if j.to.url.Host != j.from.url.Host {

@@ -141,7 +141,7 @@ func distantRows() (rows []row) {
 // deepStoreRow is for -outage and -held.
 func deepStoreRow(o options) row {
 	r := between(jetStream, jetStream, 200_000)
-	r.name, r.title, r.contenders = "held", fmt.Sprintf("Behind %d held units", o.load.held), []contender{assured, exactlyOnce}
+	r.name, r.title, r.contenders = "held", fmt.Sprintf("Behind %d held units", o.asked.held), []contender{assured, exactlyOnce}
 	if o.outage {
 		r.name, r.title, r.method = "outage", "Draining a store", outage
 		r.contenders = append(r.contenders, barePublisher)
@@ -158,16 +158,16 @@ func rowNames() string {
 }
 
 func chooseRows(o options) (chosen []row, err error) {
-	if o.runs < 1 || o.load.units < 1 || o.load.messages < 0 || o.load.held < 0 {
+	if o.runs < 1 || o.asked.units < 1 || o.asked.messages < 0 || o.asked.held < 0 {
 		return nil, errors.New("-runs and -units must be at least 1, and -messages and -held not negative")
 	}
 	rows := allRows()
-	if o.outage || o.load.held > 0 {
+	if o.outage || o.asked.held > 0 {
 		rows = []row{deepStoreRow(o)}
 	}
 	for _, r := range rows {
-		r.load.messages, r.load.units = cmp.Or(o.load.messages, r.load.messages), cmp.Or(r.load.units, o.load.units)
-		r.load.size, r.load.held = o.load.size, o.load.held
+		r.load.messages, r.load.units = cmp.Or(o.asked.messages, r.load.messages), cmp.Or(r.load.units, o.asked.units)
+		r.load.size, r.load.held = o.asked.size, o.asked.held
 		r.contenders = slices.DeleteFunc(slices.Clone(r.contenders), func(c contender) bool {
 			return !matches(o.only, c.name) || c.isBento && o.bento == ""
 		})

@@ -21,7 +21,10 @@ func (l *lab) tune(ctx context.Context, r row, c contender) (contender, error) {
 	if len(c.setups) == 0 {
 		return c, nil
 	}
-	r.name, r.load.messages, r.contenders = r.name+".trial", max(r.load.messages/trialShare, 1), nil
+	r.name, r.contenders = r.name+".trial", nil
+	if !c.hasStore { // what suits a shallow store may not suit a deep one
+		r.load.messages = max(r.load.messages/trialShare, 1)
+	}
 	for i, s := range c.setups {
 		r.contenders = append(r.contenders, contender{name: fmt.Sprintf("%s.%d", c.name, i+1), unordered: c.unordered, start: s.start})
 	}
