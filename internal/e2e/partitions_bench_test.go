@@ -3,14 +3,17 @@
 package e2e
 
 import (
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+	"github.com/wasmrouter/wasmrouter/internal/transfer"
 )
 
-// BenchmarkReplicas drains a backlog into a destination that takes 500 kB a second
-// on each connection. Each run takes about half a minute, so give it -benchtime 1x.
+// BenchmarkReplicas drains a backlog into a destination that takes 250 kB a second
+// on each connection. A partition has a connection of its own, so it also shows what
+// one replica does with three. Each case takes about a minute: give it -benchtime 1x.
 func BenchmarkReplicas(b *testing.B) {
 	for _, kind := range []testbroker.Kind{testbroker.RabbitAMQP, testbroker.NATS} {
 		b.Run(kind.Name, func(b *testing.B) {
@@ -29,18 +32,26 @@ func BenchmarkReplicas(b *testing.B) {
 	}
 }
 
-// drainRate is in messages a second, from the first one's being sent to the source until the last one has arrived.
+// drainRate is in messages a second, from the first arrival to the last.
 func drainRate(b *testing.B, sink testbroker.Kind, replicas, partitions int) float64 {
 	cluster := testbroker.SharedCluster(b)
 	from, queue := cluster.Queue(b), sink.Shared(b).Queue(b)
 	to, proxy := queue.Proxied(b)
-	proxy.SetRate(500_000)
+	proxy.SetRate(250_000)
 	f := newFleet(b, cluster, replicas, brokerBlock("to", to)+fleetRoute("test", from, partitions, toBlock("to", to)))
 	f.awaitShares(partitions)
 
-	backlog := traffic{count: 9000, units: 1000}
-	audit, began := backlog.watch(b, queue), time.Now()
-	backlog.fill(b, from)
+	backlog := traffic{count: 3000 * partitions, units: 1000 * partitions}
+	audit := backlog.watch(b, queue)
+	var filling sync.WaitGroup
+	defer filling.Wait()
+	filling.Go(func() {
+		if err := transfer.Fill(patient(b), bridgeTo(b, from), from.Address(), backlog.count, backlog.nth); err != nil {
+			b.Error(err)
+		}
+	})
+	audit.await(1)
+	early, began := audit.count(), time.Now()
 	audit.await(backlog.count)
 	took := time.Since(began)
 	audit.end()
@@ -48,5 +59,5 @@ func drainRate(b *testing.B, sink testbroker.Kind, replicas, partitions int) flo
 	for _, r := range f.running {
 		r.stop()
 	}
-	return float64(backlog.count) / took.Seconds()
+	return float64(backlog.count-early) / took.Seconds()
 }

@@ -102,7 +102,7 @@ func (f *fleet) awaitAll(what string, holds func(router.RouteStatus) bool) {
 	eventually(f.t, what, func() bool {
 		for _, r := range f.running {
 			if slices.ContainsFunc(r.routes(), func(route router.RouteStatus) bool { return !holds(route) }) {
-				time.Sleep(200 * time.Millisecond) // each look costs a process
+				time.Sleep(50 * time.Millisecond)
 				return false
 			}
 		}

@@ -86,12 +86,17 @@ var adminLine = regexp.MustCompile(`serving the admin API" url=(\S+)`)
 // try runs a command against the running router, and returns all that it prints.
 func (r *routerProcess) try(args ...string) (string, error) {
 	r.t.Helper()
+	return runCommand(r.t, append(args, "--admin", r.adminURL())...)
+}
+
+func (r *routerProcess) adminURL() string {
+	r.t.Helper()
 	var address []string
 	eventually(r.t, "the admin API is up", func() bool {
 		address = adminLine.FindStringSubmatch(r.log.String()[r.logStart:])
 		return address != nil
 	})
-	return runCommand(r.t, append(args, "--admin", address[1])...)
+	return address[1]
 }
 
 func runCommand(t testing.TB, args ...string) (string, error) {
@@ -118,14 +123,11 @@ func (r *routerProcess) awaitStatus(what string, holds func(router.RouteStatus) 
 
 func (r *routerProcess) awaitRoutes(what string, holds func([]router.RouteStatus) bool) {
 	r.t.Helper()
-	eventually(r.t, what, func() bool { return holds(r.routes()) })
-}
-
-func (r *routerProcess) routes() []router.RouteStatus {
-	r.t.Helper()
-	var status admin.Status
-	must(r.t, json.Unmarshal([]byte(r.operate("status", "--json")), &status))
-	return status.Routes
+	eventually(r.t, what, func() bool {
+		var status admin.Status
+		must(r.t, json.Unmarshal([]byte(r.operate("status", "--json")), &status))
+		return holds(status.Routes)
+	})
 }
 
 func expectText(t testing.TB, got string, wanted ...string) {
