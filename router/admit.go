@@ -50,7 +50,7 @@ func (d *dispatcher) place(entry *Entry) {
 	if l == nil {
 		l = d.newLane(unit)
 	}
-	if entry.UnitUnknown && !d.partitioned {
+	if entry.UnitUnknown && !d.isPartitioned() {
 		d.barrier = l
 	}
 	d.enqueue(l, entry).failure = entry.Failure

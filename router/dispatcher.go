@@ -29,9 +29,9 @@ type dispatcher struct {
 	refilterer *refilterer
 	shared     *sharedFailures
 	wake       signal
-	// partitioned says that the queue is one of several, so no barrier here could stop the route.
-	partitioned bool
-	maxBytes    int
+	// partitions counts the queues that the destination has. maxBytes and the pace are a share among sharedBy.
+	partitions         func() int
+	sharedBy, maxBytes int
 	// rested is raised whenever a round ends while draining.
 	rested signal
 
@@ -106,6 +106,7 @@ func (d *dispatcher) run(ctx context.Context) error {
 // round does all that can be done now.
 func (d *dispatcher) round() {
 	d.now = time.Now()
+	d.takeShare()
 	for _, o := range d.outlets() {
 		d.collect(o)
 		o.enforceDeadline(d.now)
@@ -130,6 +131,16 @@ func (d *dispatcher) round() {
 		d.rested.raise()
 	}
 }
+
+// takeShare follows a change in the number of partitions.
+func (d *dispatcher) takeShare() {
+	if count := d.partitions(); count != d.sharedBy {
+		d.sharedBy, d.maxBytes, d.main.pace = count, max(windowBytes/count, leastWindowBytes), newPacer(d.to, count)
+	}
+}
+
+// isPartitioned says that no barrier here could stop the whole route.
+func (d *dispatcher) isPartitioned() bool { return d.partitions() > 1 }
 
 func (d *dispatcher) maySend() bool { return !d.paused && !d.routePaused && !d.windingDown }
 

@@ -27,7 +27,7 @@ type intake struct {
 	// fail ends the shift, for an error of the log.
 	fail func(error)
 	// standsStill says that a message of unknown unit makes a standstill.
-	standsStill bool
+	standsStill func() bool
 	standstill  atomic.Pointer[standstill]
 	// adapt, if set, changes what is known of each message before it is shaped.
 	adapt func(*rawMessage)
@@ -67,10 +67,15 @@ func (p *Pipeline) newIntake() *intake {
 func (in *intake) begin(s *shift, attached *attachment) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.log, in.fail, in.standsStill = s.log, s.end, s.partitions > 1 && s.route.DeadLetter == nil
+	in.log, in.fail = s.log, s.end
+	// The log may come to have as many partitions as the route asks for.
+	in.standsStill = func() bool { return s.route.DeadLetter == nil && max(s.partitions(), s.route.Keeping.Partitions) > 1 }
 	in.unreadable, in.blockedUnits, in.blockedAll = nil, map[string]bool{}, false
 	in.attached, in.defaultUnit = attached, ""
 	in.source = site{name: in.shaper.route.From.BrokerName, id: attached.source.Traits().BrokerID}
+	if s.lease != nil {
+		in.source.sharedLog = s.storeID.String()
+	}
 	if attached.source.Traits().HidesGroups {
 		in.defaultUnit = hiddenUnit
 	}
@@ -94,11 +99,14 @@ func (in *intake) take(ctx context.Context, deliveries []bridge.Delivery) error 
 		in.keysUsed += uint64(done)
 		if stop := in.firstOfUnknownUnit(done); stop < done {
 			failed := in.shaped[stop][slices.IndexFunc(in.shaped[stop], hasUnknownUnit)]
+			if stop == 0 && in.standStill(ctx, failed) {
+				// The destinations at which it did not fail still get it.
+				in.shaped[0], stop = slices.DeleteFunc(in.shaped[0], hasUnknownUnit), 1
+			}
 			in.unshape(stop, done)
-			if done = stop; stop == 0 && !in.standStill(ctx, failed) {
+			if done = stop; done == 0 {
 				continue
 			}
-			done = max(done, 1) // a skipped one has no entries, as if dropped
 		}
 		in.standstill.Store(nil)
 		if err := in.append(ctx, deliveries[:done]); err != nil {
@@ -110,7 +118,7 @@ func (in *intake) take(ctx context.Context, deliveries []bridge.Delivery) error 
 }
 
 func (in *intake) shape(i int, delivery bridge.Delivery) (bytes int) {
-	if delivery.Unreadable != nil {
+	if delivery.Unreadable != nil || in.source.hasPassed(delivery.Message) {
 		return 0
 	}
 	raw := rawMessage{message: delivery.Message, key: delivery.Origin, keyIsBrokers: !delivery.Origin.IsZero(), defaultUnit: in.defaultUnit, takenAt: in.now}

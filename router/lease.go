@@ -11,7 +11,8 @@ import (
 type SharedStore interface {
 	// Join makes this router a replica of a route. It does not wait for the store:
 	// any trouble in reaching it shows in the [Roster].
-	Join(spec LogSpec) Replica
+	// It starts with these pauses, unless other replicas have theirs.
+	Join(spec LogSpec, pauses Pauses) Replica
 }
 
 // Replica is one router's membership of a route. It is safe for concurrent use.
@@ -21,6 +22,10 @@ type Replica interface {
 	Await(ctx context.Context) (Lease, error)
 	// Roster is the last that was seen. It does not wait.
 	Roster() Roster
+	// SetPauses replaces the pauses of every replica. They last while any is running.
+	SetPauses(Pauses)
+	// Pauses returns the latest, which are known by the time a lease is, and a channel that is closed when they change.
+	Pauses() (latest Pauses, changed <-chan struct{})
 	// Leave comes last, after every lease has been released.
 	Leave()
 }
@@ -40,6 +45,8 @@ type Lease interface {
 	// ID is the same for every holder of the partition, and differs for every other
 	// partition and store. It is known once the log is open.
 	ID() bridge.Key
+	// Partitions is how many the open log has now, which changes only while all are empty. It is cheap.
+	Partitions() int
 
 	// Recalled is closed when the partition should be handed over in good order.
 	Recalled() <-chan struct{}
@@ -47,6 +54,8 @@ type Lease interface {
 	Lost() <-chan struct{}
 	// IsValid reads the clock, so a process that was frozen knows at once. It is cheap.
 	IsValid() bool
+	// Abandon loses the lease at once, to end every wait in the log.
+	Abandon()
 	// Release comes last, once, after the log is closed.
 	Release()
 }

@@ -65,7 +65,6 @@ func (s *session) Report(result bridge.Result) {
 func (s *session) Broken(reason error) { s.giveUp(reason) }
 
 func (l *link) run(ctx context.Context) {
-	defer l.replies.close()
 	for ctx.Err() == nil {
 		started := time.Now()
 		wasOpen, answered, err := l.runSession(ctx)

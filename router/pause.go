@@ -54,58 +54,81 @@ func (g *gate) wait(ctx context.Context) bool {
 	return ctx.Err() == nil
 }
 
-// pauses outlast the shifts, so that a partition which is taken up later obeys them.
-type pauses struct {
-	route        bool
-	destinations map[string]bool
+// Pauses are what operators have paused.
+type Pauses struct {
+	Route bool `json:"route,omitempty"`
+	// Destinations is not changed once it is set.
+	Destinations []string `json:"destinations,omitempty"`
 }
 
-func (p *pauses) applyTo(d *dispatcher) { d.paused, d.routePaused = p.destinations[d.to.Name], p.route }
+func (p Pauses) applyTo(d *dispatcher) {
+	d.paused, d.routePaused = slices.Contains(p.Destinations, d.to.Name), p.Route
+}
+
+func (p Pauses) without(destination string) []string {
+	return slices.DeleteFunc(slices.Clone(p.Destinations), func(name string) bool { return name == destination })
+}
 
 // Pause stops the sending to one destination or, if that is empty, all taking and
-// sending. The source stays attached and the leases are kept, so a pause costs no
-// redeliveries, and no other replica takes over.
+// sending. The source stays attached, so a pause costs no redeliveries. With a shared
+// store, the other replicas follow as soon as they hear of it.
 func (p *Pipeline) Pause(destination string) error {
-	return p.changePauses(destination, func() {
+	return p.changePauses(destination, func(pauses *Pauses) {
 		if destination == "" {
-			p.running.shut("paused by an operator")
-			p.pauses.route = true
+			pauses.Route = true
 		} else {
-			p.pauses.destinations[destination] = true
+			pauses.Destinations = append(pauses.without(destination), destination)
 		}
 	})
 }
 
 // PauseAs repeats the pauses of the route that this one replaces. It comes before Run.
 func (p *Pipeline) PauseAs(predecessor RouteStatus) {
-	_ = p.changePauses("", func() { // a fault of the store will show in Run
-		if p.pauses.route = predecessor.Paused != ""; p.pauses.route {
+	_ = p.changePauses("", func(pauses *Pauses) { // a fault of the store will show in Run
+		if pauses.Route = predecessor.Paused != ""; pauses.Route {
 			p.running.shut(predecessor.Paused)
 		}
 		for _, to := range predecessor.Destinations {
-			p.pauses.destinations[to.Name] = to.Paused
+			if to.Paused {
+				pauses.Destinations = append(pauses.Destinations, to.Name)
+			}
 		}
 	})
 }
 
 // Resume ends the pause of one destination or, if that is empty, every pause of the route.
 func (p *Pipeline) Resume(destination string) error {
-	return p.changePauses(destination, func() {
-		if delete(p.pauses.destinations, destination); destination == "" {
-			p.running.open()
-			p.pauses = pauses{destinations: map[string]bool{}}
+	return p.changePauses(destination, func(pauses *Pauses) {
+		if pauses.Destinations = pauses.without(destination); destination == "" {
+			p.running.open() // the route may have paused itself
+			*pauses = Pauses{}
 		}
 	})
 }
 
-func (p *Pipeline) changePauses(destination string, change func()) error {
+func (p *Pipeline) changePauses(destination string, change func(*Pauses)) error {
 	if err := p.checkDestination(destination); err != nil {
 		return err
 	}
+	return p.obey(func(pauses Pauses) Pauses {
+		if change(&pauses); p.replica != nil {
+			p.replica.SetPauses(pauses)
+		}
+		return pauses
+	})
+}
+
+// obey puts the next pauses in force. It calls next with mu held.
+func (p *Pipeline) obey(next func(Pauses) Pauses) error {
 	p.mu.Lock()
-	change()
+	before := p.pauses
+	if p.pauses = next(before); p.pauses.Route {
+		p.running.shut("paused by an operator")
+	} else if before.Route {
+		p.running.open()
+	}
 	p.mu.Unlock()
-	return p.operate(destination, func(d *dispatcher) error {
+	return p.operate("", func(d *dispatcher) error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.pauses.applyTo(d)

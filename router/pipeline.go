@@ -18,6 +18,8 @@ type Pipeline struct {
 	intake  *intake
 	source  *connection
 	running gate
+	// replies has the relays of each destination. They outlast the shifts, as a reply may.
+	replies []*replyRelays
 
 	// life ends when the route is told to stop.
 	life context.Context
@@ -27,7 +29,7 @@ type Pipeline struct {
 	mu sync.Mutex
 	// shifts are in the order of their partitions. Without a shared store there is always one.
 	shifts []*shift
-	pauses pauses
+	pauses Pauses
 	// replica is nil without a shared store, and until the route runs.
 	replica Replica
 	// shiftErrors says why each partition's last shift failed, until another has begun.
@@ -46,19 +48,22 @@ func NewPipeline(route Route, logger *slog.Logger) (*Pipeline, error) {
 	logger = logger.With("route", route.Name)
 	p := &Pipeline{
 		route: &route, logger: logger, shaper: newShaper(&route), source: newConnection(logger.With("from", route.From.Address.Name)),
-		pauses: pauses{destinations: map[string]bool{}}, shiftErrors: map[int]error{}, pastCounts: make([]DestinationStatus, len(route.To)),
+		shiftErrors: map[int]error{}, pastCounts: make([]DestinationStatus, len(route.To)),
 	}
 	p.life, p.stop = context.WithCancelCause(context.Background())
 	p.intake = p.newIntake()
+	for i, to := range route.To {
+		p.replies = append(p.replies, newReplyRelays(&route, &route.To[i], logger.With("to", to.Name)))
+	}
 	switch store := route.Keeping.Store; {
 	case store != nil:
 		log, err := store.OpenLog(p.logSpec())
 		if err != nil {
 			return nil, fmt.Errorf("route %q: %w", route.Name, err)
 		}
-		p.addShift(p.newShift(shiftSpec{stored: log, storeID: store.ID(), partitions: 1}))
+		p.addShift(p.newShift(shiftSpec{stored: log, storeID: store.ID()}))
 	case route.Keeping.Shared == nil:
-		p.addShift(p.newShift(shiftSpec{partitions: 1}))
+		p.addShift(p.newShift(shiftSpec{}))
 	}
 	return p, nil
 }
@@ -82,6 +87,9 @@ var errStopped = errors.New("the route has stopped")
 func (p *Pipeline) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { p.stop(errStopped) })()
 	defer p.stop(errStopped)
+	for _, relays := range p.replies {
+		defer relays.close()
+	}
 	if p.route.Keeping.Shared != nil {
 		p.replicate()
 		return nil
@@ -96,8 +104,12 @@ func (p *Pipeline) Run(ctx context.Context) error {
 func (p *Pipeline) addShift(added *shift) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	pauses := p.pauses
+	if p.replica != nil {
+		pauses, _ = p.replica.Pauses() // which may be news to the others
+	}
 	for _, d := range added.dispatchers {
-		p.pauses.applyTo(d)
+		pauses.applyTo(d)
 	}
 	at, _ := slices.BinarySearchFunc(p.shifts, added.partition, func(s *shift, partition int) int { return s.partition - partition })
 	p.shifts = slices.Insert(slices.Clone(p.shifts), at, added)

@@ -6,20 +6,29 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 )
 
 var errLeaseLost = errors.New("the lease has run out, as when the router is frozen or cut off from the store's broker")
 
 // replicate works a shift for each lease that falls to this router, until the route stops.
 func (p *Pipeline) replicate() {
-	replica := p.route.Keeping.Shared.Join(p.logSpec())
-	defer replica.Leave()
 	p.mu.Lock()
+	replica := p.route.Keeping.Shared.Join(p.logSpec(), p.pauses)
 	p.replica = replica
 	p.mu.Unlock()
+	defer replica.Leave()
 
 	var shifts sync.WaitGroup
 	defer shifts.Wait()
+	shifts.Go(func() {
+		for p.life.Err() == nil {
+			select {
+			case <-p.followPauses():
+			case <-p.life.Done():
+			}
+		}
+	})
 	lastEnded := map[int]chan struct{}{}
 	for {
 		lease, err := replica.Await(p.life)
@@ -35,14 +44,24 @@ func (p *Pipeline) replicate() {
 			if predecessor != nil {
 				<-predecessor
 			}
-			// While the count is being changed, the larger one keeps every limit.
-			partitions := max(p.route.Keeping.Partitions, len(replica.Roster().Holders), 1)
-			p.reportShift(lease.Partition(), p.workLease(lease, partitions))
+			p.reportShift(lease.Partition(), p.workLease(lease))
 		})
 	}
 }
 
-func (p *Pipeline) workLease(lease Lease, partitions int) error {
+// followPauses obeys what any replica has been told.
+func (p *Pipeline) followPauses() (changed <-chan struct{}) {
+	_ = p.obey(func(Pauses) (latest Pauses) { // a shift that has failed sends nothing anyway
+		latest, changed = p.replica.Pauses()
+		return latest
+	})
+	return changed
+}
+
+// closingTime is what a shift gets to close its log in, after its drain.
+const closingTime = 5 * time.Second
+
+func (p *Pipeline) workLease(lease Lease) error {
 	log, err := lease.OpenLog(p.life)
 	if err != nil {
 		if p.life.Err() != nil {
@@ -50,13 +69,15 @@ func (p *Pipeline) workLease(lease Lease, partitions int) error {
 		}
 		return err
 	}
-	s := p.newShift(shiftSpec{stored: log, storeID: lease.ID(), lease: lease, partition: lease.Partition(), partitions: partitions})
+	s := p.newShift(shiftSpec{stored: log, storeID: lease.ID(), lease: lease, partition: lease.Partition()})
 	p.addShift(s)
 	defer p.removeShift(s)
 	p.logger.Info("took up a partition", "partition", s.partition, "reads_source", s.readsSource())
 
+	ended := make(chan struct{})
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
+	defer close(ended)
 	watcher.Go(func() {
 		select {
 		case <-lease.Recalled():
@@ -64,6 +85,12 @@ func (p *Pipeline) workLease(lease Lease, partitions int) error {
 		case <-lease.Lost():
 			s.end(errLeaseLost)
 		case <-s.life.Done():
+		}
+		// A store that is full or silent would keep it waiting for as long as the lease is renewed.
+		select {
+		case <-time.After(p.route.DrainTimeout + closingTime):
+			lease.Abandon()
+		case <-ended:
 		}
 	})
 	return s.run()

@@ -38,6 +38,8 @@ type replyRelays struct {
 	logger *slog.Logger
 
 	running sync.WaitGroup
+	// starting keeps two partitions from each making a relay for one requester.
+	starting sync.Mutex
 
 	mu       sync.Mutex
 	relays   map[message.Address]*replyRelay
@@ -54,11 +56,15 @@ type replyRelay struct {
 	unanswered int
 }
 
-func newReplyRelays(route *Route, far Place, logger *slog.Logger) *replyRelays {
-	return &replyRelays{route: route, far: far, logger: logger, relays: map[message.Address]*replyRelay{}}
+// newReplyRelays is nil for a destination that needs none.
+func newReplyRelays(route *Route, to *Destination, logger *slog.Logger) *replyRelays {
+	if route.Replies == RelayNoReplies || to.KeepsReplyTo || to.BrokerName != "" && to.BrokerName == route.From.BrokerName {
+		return nil
+	}
+	return &replyRelays{route: route, far: to.Place, logger: logger, relays: map[message.Address]*replyRelay{}}
 }
 
-// redirect gives each request of the batch a ReplyTo on the far broker. One goroutine calls it.
+// redirect gives each request of the batch a ReplyTo on the far broker.
 func (r *replyRelays) redirect(ctx context.Context, batch []bridge.Envelope) error {
 	if r == nil {
 		return nil
@@ -95,6 +101,11 @@ func (r *replyRelays) use(requester message.Address, requests int) *replyRelay {
 }
 
 func (r *replyRelays) start(ctx context.Context, requester message.Address) (*replyRelay, error) {
+	r.starting.Lock()
+	defer r.starting.Unlock()
+	if relay := r.use(requester, 1); relay != nil {
+		return relay, nil
+	}
 	source, err := open(ctx, r.far, func(ctx context.Context) (bridge.Source, error) {
 		return r.far.Broker.OpenSource(ctx, bridge.SourceSpec{
 			Address: message.Address{Kind: message.TemporaryQueue}, MayLose: true, AllowEmptyBody: r.route.From.AllowEmptyBody,

@@ -46,7 +46,7 @@ func (d *dispatcher) advance(l *lane) {
 		d.retire(l)
 	case head.failure != "":
 		d.giveUpOn(head)
-	case head.entry.UnitUnknown && d.partitioned:
+	case head.entry.UnitUnknown && d.isPartitioned():
 		// Other partitions have passed it, so it can only be a dead letter.
 		head.failure = head.entry.Failure
 		d.giveUpOn(head)

@@ -50,7 +50,7 @@ func (d *dispatcher) launchRun(l *lane, batch *sentBatch, envelopes []bridge.Env
 	}
 	first, runs := len(envelopes), !pipelined && !d.main.isOrdered()
 	switch {
-	case runs && d.main.session.traits.TakesRuns:
+	case runs && l.unit != "" && d.main.session.traits.TakesRuns: // the lane with no unit may be pipelined before a run is back
 		limit = min(limit, first+l.nextRun())
 	case runs:
 		limit = first + 1

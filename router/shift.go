@@ -40,9 +40,15 @@ type shiftSpec struct {
 	stored  StoredLog
 	storeID bridge.Key
 	// lease is nil unless the store is shared.
-	lease Lease
-	// The shift has one of so many partitions.
-	partition, partitions int
+	lease     Lease
+	partition int
+}
+
+func (s shiftSpec) partitions() int {
+	if s.lease == nil {
+		return 1
+	}
+	return s.lease.Partitions()
 }
 
 func (s shiftSpec) readsSource() bool { return s.partition == 0 }
@@ -68,34 +74,32 @@ func (p *Pipeline) newShift(spec shiftSpec) *shift {
 	}
 	s.shared = &sharedFailures{log: s.log, senders: map[uint64]string{}}
 	for i := range p.route.To {
-		s.dispatchers = append(s.dispatchers, s.newDispatcher(&p.route.To[i]))
+		s.dispatchers = append(s.dispatchers, s.newDispatcher(&p.route.To[i], p.replies[i]))
 	}
 	return s
 }
 
-func (s *shift) newDispatcher(to *Destination) *dispatcher {
+func (s *shift) newDispatcher(to *Destination, replies *replyRelays) *dispatcher {
 	route, wake, logger := s.route, newSignal(), s.pipeline.logger.With("to", to.Name)
-	if s.partitions > 1 {
+	if s.lease != nil {
 		logger = logger.With("partition", s.partition)
 	}
 	d := &dispatcher{
 		route: route, to: to, queue: s.log.Queue(to.Name), stored: s.stored, logger: logger, shared: s.shared,
-		partitioned: s.partitions > 1, maxBytes: max(windowBytes/s.partitions, leastWindowBytes),
-		wake: wake, rested: newSignal(), lanes: map[string]*lane{}, readBuffer: make([]*Entry, 0, batchSize),
+		partitions: s.partitions,
+		wake:       wake, rested: newSignal(), lanes: map[string]*lane{}, readBuffer: make([]*Entry, 0, batchSize),
 		refilterer: &refilterer{
 			shaper: s.pipeline.shaper, log: s.log, destination: to.Name,
 			requests: newMailbox[refiltering](newSignal()), results: newMailbox[refiltering](wake),
 		},
 	}
 	d.main = s.newOutlet(d, "to", to.Place, newConnection(logger))
-	d.main.pace, d.main.unordered = newPacer(to, s.partitions), route.Order == OrderNone
-	d.main.mayRepeat = route.guaranteeTo(to) == AtLeastOnce
+	d.main.replies, d.main.unordered = replies, route.Order == OrderNone
+	d.main.mayRepeat = route.guaranteeTo(to) == AtLeastOnce && to.RetryDelay == 0 && to.Rate == 0 // or the copy may not be prompt
+	d.takeShare()
 	d.main.needsDelays = to.DelaysAll && s.stored == nil
 	if to.AddressOf != nil {
 		d.main.place.Broker = bridge.ByAddress(to.Broker)
-	}
-	if from := route.From.Place; route.Replies != RelayNoReplies && !to.KeepsReplyTo && (to.BrokerName == "" || to.BrokerName != from.BrokerName) {
-		d.main.replies = newReplyRelays(route, to.Place, logger)
 	}
 	if to.Decompress || to.Compress.Algorithm != "" {
 		d.main.encode = func(m *message.Message) (*message.Message, error) {

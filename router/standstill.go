@@ -19,7 +19,7 @@ type standstill struct {
 
 // firstOfUnknownUnit is the index of the first shaped message that must stand still, or count.
 func (in *intake) firstOfUnknownUnit(count int) int {
-	if in.standsStill {
+	if in.standsStill() {
 		for i, entries := range in.shaped[:count] {
 			if slices.ContainsFunc(entries, hasUnknownUnit) {
 				return i

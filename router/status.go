@@ -110,7 +110,7 @@ func (p *Pipeline) Status() RouteStatus {
 	status.Destinations = slices.Clone(p.pastCounts)
 	for i, name := range p.shaper.destinations {
 		to := &status.Destinations[i]
-		to.Name, to.Paused, to.Sink = name, p.pauses.destinations[name], ConnectionStatus{Standby: true, Reason: "this replica has no partition"}
+		to.Name, to.Paused, to.Sink = name, slices.Contains(p.pauses.Destinations, name), ConnectionStatus{Standby: true, Reason: "this replica has no partition"}
 	}
 	p.mu.Unlock()
 

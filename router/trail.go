@@ -33,19 +33,33 @@ var thisProcess = rand.Text()
 
 // site is a broker as a trail knows it. Its ID lets routers agree on it. Its name
 // ends a loop on the next lap at the latest, where the ID is missing or has changed.
-type site struct{ name, id string }
+type site struct {
+	name, id string
+	// sharedLog stands for a route with replicas, whose next lap may be in another process.
+	sharedLog string
+}
+
+func markOf(names ...string) string { return ":" + bridge.KeyOf(names...).String()[:markLength-1] }
 
 func (s site) marks(topic string) (marks []string) {
-	mark := func(broker ...string) string {
-		return ":" + bridge.KeyOf(append(broker, topic)...).String()[:markLength-1]
-	}
 	if s.name != "" {
-		marks = append(marks, mark(thisProcess, s.name))
+		marks = append(marks, markOf(thisProcess, s.name, topic))
 	}
-	if s.id != "" {
-		marks = append(marks, mark(s.id))
+	for _, id := range []string{s.id, s.sharedLog} {
+		if id != "" {
+			marks = append(marks, markOf(id, topic))
+		}
 	}
 	return marks
+}
+
+// hasPassed reports whether a replica of this route has taken the message from this topic before.
+func (s site) hasPassed(m *message.Message) bool {
+	if s.sharedLog == "" || m.Destination.Kind != message.Topic {
+		return false
+	}
+	sealed := textOf(m, TrailProperty)
+	return strings.Contains(sealed, markOf(s.sharedLog, m.Destination.Name)) && strings.HasPrefix(sealed, sealOf(m))
 }
 
 // arrived returns m with its trail checked and unsealed, and its topic added.

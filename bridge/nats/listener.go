@@ -57,11 +57,14 @@ func (l *listener) Traits() bridge.SourceTraits {
 	return bridge.SourceTraits{ReplyAddress: message.Address{Kind: l.kind, Name: l.subject}}
 }
 
-// isPlumbing tells the server's own traffic, and what is meant for one client. A
+// storeSubjects carry the writes of a store on this broker. A route that stored them would feed itself.
+const storeSubjects = "wasmrouter.log."
+
+// isPlumbing tells the server's own traffic, a store's, and what is meant for one client. A
 // consumer's delivery goes to an inbox, but shows the subject that it was stored under.
 func (l *listener) isPlumbing(msg *nats.Msg) bool {
 	return l.hearsAll && (msg.Subject[0] == '$' || isInbox(msg.Subject) || strings.HasPrefix(msg.Subject, "_R_.") ||
-		strings.HasPrefix(msg.Reply, "$JS."))
+		strings.HasPrefix(msg.Reply, "$JS.") || strings.HasPrefix(msg.Subject, storeSubjects))
 }
 
 func (l *listener) onMessage(msg *nats.Msg) {

@@ -1,8 +1,8 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -63,6 +63,9 @@ func TestPartitionsPassADeadLetterOfUnknownUnitAndTheReaderReplaysIt(t *testing.
 
 	other := startRouter(t, config("name"))
 	other.awaitPartitions(2)
+	if reader.awaitPartitions(2); other.routes()[0].Partitions[0] == 0 {
+		reader, other = other, reader
+	}
 	if output, err := other.try("replay", "test"); err == nil || !strings.Contains(output, "reads the source") {
 		t.Errorf("a replay on the replica that does not read: %v\n%s", err, output)
 	}
@@ -107,25 +110,81 @@ func TestHeldUnitsMoveWithTheirPartitionsAndAreMendedThere(t *testing.T) {
 	expectBodies(t, rest, `{"n":99}`)
 }
 
-func TestAPauseOutlastsTheMovingOfPartitions(t *testing.T) {
+func TestAPauseHoldsForEveryReplica(t *testing.T) {
 	t.Parallel()
 	nats := testbroker.NATS.Shared(t)
 	from, to := nats.Queue(t), nats.Queue(t)
-	leaving := startRouter(t, partitioned(from, to))
-	leaving.awaitPartitions(4)
-	paused := startRouter(t, partitioned(from, to))
-	paused.awaitPartitions(2)
-	paused.operate("pause", "test", "--to", "to/"+to.Name)
-	leaving.stop()
-
+	told := startRouter(t, partitioned(from, to))
+	told.awaitPartitions(4)
+	told.operate("pause", "test", "--to", "to/"+to.Name)
 	backlog := traffic{count: 40, units: 20}
 	backlog.fill(t, from)
-	paused.awaitStatus("all is stored", func(route router.RouteStatus) bool { return route.Destinations[0].Pending == backlog.count })
-	if slices.ContainsFunc(paused.routes()[0].Destinations, func(to router.DestinationStatus) bool { return to.Sent > 0 || !to.Paused }) {
-		t.Error("a partition that was taken up later is not paused")
-	}
-	paused.operate("resume")
+	told.awaitTaken(backlog.count)
+
+	later := startRouter(t, partitioned(from, to))
+	later.awaitPartitions(2)
+	told.stop()
+	later.awaitStatus("it has all, unsent", func(route router.RouteStatus) bool { return route.Destinations[0].Pending == backlog.count })
+	expectEmpty(t, to)
+	told.start()
+	told.awaitPartitions(2)
+	told.operate("resume")
 	backlog.watch(t, to).endOnce()
+}
+
+func TestASkipAtTheSourceSparesTheOtherDestinations(t *testing.T) {
+	t.Parallel()
+	nats := testbroker.NATS.Shared(t)
+	from, to, other := nats.Queue(t), nats.Queue(t), nats.Queue(t)
+	send(t, from, inUnit("a", `not JSON`), inUnit("a", `{"who":"a"}`))
+	running := startRouter(t, withInTo(partitioned(from, to, fmt.Sprintf(`to "from" { queue = %q }`, other.Name)), filterBlock("jsonunit", `{ path = "who" }`)))
+	running.awaitStatus("it stands still", func(route router.RouteStatus) bool { return route.Standstill })
+	running.operate("held", "skip", "test", "@source")
+	expectBodies(t, to, `{"who":"a"}`)
+	expectBodies(t, other, `not JSON`, `{"who":"a"}`)
+}
+
+func TestAHeldRouteKeepsItsOrderWhileItGainsPartitions(t *testing.T) {
+	t.Parallel()
+	nats := testbroker.NATS.Shared(t)
+	from, to := nats.Queue(t), nats.Queue(t)
+	send(t, from, text(`{"name":"x"}`), text(`{"name":"x","who":"x"}`))
+	config := func(path string) string {
+		return partitioned(from, to, filterBlock("jsonunit", `{ path = "`+path+`" }`))
+	}
+	running := startRouter(t, strings.Replace(config("who"), "partitions = 4", "partitions = 1", 1))
+	running.awaitStatus("the route is held", func(route router.RouteStatus) bool {
+		return route.Destinations[0].HoldsRoute && route.Destinations[0].Pending == 2
+	})
+	running.configure(config("name"))
+	expectBodies(t, to, `{"name":"x"}`, `{"name":"x","who":"x"}`)
+	running.awaitPartitions(4)
+}
+
+func TestAStoreWithNoRoomDoesNotKeepTheRouterFromStopping(t *testing.T) {
+	t.Parallel()
+	nats := testbroker.NATS.Private(t)
+	from, to := nats.Queue(t), nats.Queue(t)
+	running := startRouter(t, `drain_timeout = "1s"`+partitioned(from, to))
+	running.awaitPartitions(4)
+	client := jetStreamOf(t, from)
+	name, err := client.StreamNameBySubject(t.Context(), "wasmrouter.log.>")
+	must(t, err)
+	stream, err := client.Stream(t.Context(), name)
+	must(t, err)
+	config := stream.CachedInfo().Config
+	config.MaxBytes = int64(stream.CachedInfo().State.Bytes) + 1000
+	_, err = client.UpdateStream(t.Context(), config)
+	must(t, err)
+
+	noise := make([]byte, 900<<10)
+	_, _ = rand.Read(noise) // never fails
+	send(t, from, &message.Message{Body: noise})
+	running.awaitStatus("the store is full", func(route router.RouteStatus) bool { return route.Store.Full != "" && route.Unacknowledged == 1 })
+	running.stop()
+	if left := depth(t, from); left != 1 {
+		t.Errorf("the source has %d messages", left)
+	}
 }
 
 func TestUntilEmptyWaitsForEveryPartition(t *testing.T) {

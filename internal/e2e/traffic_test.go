@@ -81,14 +81,21 @@ func depth(t testing.TB, queue *testbroker.Queue) int {
 
 func streamState(t testing.TB, queue *testbroker.Queue) jetstream.StreamState {
 	t.Helper()
-	conn, err := nats.Connect(queue.URL.String(), nats.UserInfo(testbroker.Username, testbroker.Password))
-	must(t, err)
-	defer conn.Close()
-	client, err := jetstream.New(conn)
-	must(t, err)
+	client := jetStreamOf(t, queue)
+	defer client.Conn().Close()
 	stream, err := client.Stream(t.Context(), queue.Name)
 	must(t, err)
 	return stream.CachedInfo().State
+}
+
+func jetStreamOf(t testing.TB, queue *testbroker.Queue) jetstream.JetStream {
+	t.Helper()
+	conn, err := nats.Connect(queue.URL.String(), nats.UserInfo(testbroker.Username, testbroker.Password))
+	must(t, err)
+	t.Cleanup(conn.Close)
+	client, err := jetstream.New(conn)
+	must(t, err)
+	return client
 }
 
 func bridgeTo(t testing.TB, queue *testbroker.Queue) bridge.Broker {

@@ -168,7 +168,7 @@ func (a *Admin) mend(ctx context.Context, change func(*site) error, routes ...st
 	store := Open(a.site.options)
 	defer store.Close()
 	for _, route := range routes {
-		r := store.join(router.LogSpec{Route: route}, Claim{}, true)
+		r := store.join(router.LogSpec{Route: route}, Claim{}, router.Pauses{}, true)
 		defer r.Leave()
 		if err := r.awaitHeard(ctx); err != nil {
 			return err

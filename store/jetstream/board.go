@@ -28,6 +28,8 @@ type card struct {
 	Sees  int  `json:"sees,omitempty"`
 	Seeks bool `json:"seeks,omitempty"`
 	Ends  Ends `json:"ends,omitzero"`
+	// Pauses are the latest that the member has heard of.
+	Pauses pauses `json:"pauses,omitzero"`
 	// Mends says that the member is a command, during which no replica may take a lease.
 	Mends bool `json:"mends,omitempty"`
 }

@@ -68,6 +68,15 @@ func (e Ends) redirected(other Ends) (names []string) {
 	return names
 }
 
+func (e Ends) sendsToAll(other Ends) bool {
+	for name := range other.To {
+		if _, has := e.To[name]; !has {
+			return false
+		}
+	}
+	return true
+}
+
 // difference says why two routes are not kin, and is empty if they are.
 func (e Ends) difference(other Ends) string {
 	everywhere := func(e Ends) []string { return slices.Concat(slices.Collect(maps.Values(e.To))...) }

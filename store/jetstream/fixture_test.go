@@ -103,7 +103,7 @@ type worker struct {
 }
 
 func (f *fleet) join(partitions int, hosts ...string) *worker {
-	return f.work(f.open(f.options(hosts...)).For(jetstream.Claim{}).Join(spec(partitions)), nil)
+	return f.work(f.open(f.options(hosts...)).For(jetstream.Claim{}).Join(spec(partitions), router.Pauses{}), nil)
 }
 
 // work calls use, if it is set, with each lease, and gives up the lease if that returns false.

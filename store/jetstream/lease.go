@@ -36,9 +36,11 @@ type lease struct {
 	stopRenewing   context.CancelFunc
 	renewer        sync.WaitGroup
 
+	// log is set before anything that needs it is called.
+	log *streamlog.Log
+
 	// The store's lock guards these. revision is zero until the lease is won.
 	revision     uint64
-	id           bridge.Key
 	failedToOpen bool
 }
 
@@ -129,10 +131,11 @@ func (l *lease) IsValid() bool {
 	return !isClosed(l.lost)
 }
 
+func (l *lease) Abandon()        { l.lose() }
+func (l *lease) Partitions() int { return l.log.Layout().Partitions }
+
 func (l *lease) ID() bridge.Key {
-	l.replica.store.mu.Lock()
-	defer l.replica.store.mu.Unlock()
-	return l.id
+	return bridge.KeyOf(l.log.Layout().ID.String(), strconv.Itoa(l.partition))
 }
 
 var errLost = errors.New("the lease has been lost")
@@ -148,7 +151,7 @@ func (l *lease) OpenLog(ctx context.Context) (router.StoredLog, error) {
 	if l.failedToOpen = err != nil; err != nil {
 		return nil, err
 	}
-	l.id = bridge.KeyOf(log.Layout().ID.String(), strconv.Itoa(l.partition))
+	l.log = log
 	return log, nil
 }
 

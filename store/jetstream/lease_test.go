@@ -16,7 +16,7 @@ import (
 )
 
 func (f *fleet) joinUsing(use func(router.Lease) bool, partitions int, hosts ...string) *worker {
-	return f.work(f.open(f.options(hosts...)).For(jetstream.Claim{}).Join(spec(partitions)), use)
+	return f.work(f.open(f.options(hosts...)).For(jetstream.Claim{}).Join(spec(partitions), router.Pauses{}), use)
 }
 
 func TestJoiningAndLeavingMoveFewPartitionsAndWaitForNoExpiry(t *testing.T) {
@@ -29,18 +29,46 @@ func TestJoiningAndLeavingMoveFewPartitionsAndWaitForNoExpiry(t *testing.T) {
 	f.awaitShares(6, a, b)
 	c := f.joinUsing(alone, 6)
 	f.awaitShares(6, a, b, c)
-	if got := fmt.Sprint(a.partitions(), b.partitions(), c.partitions()); got != "[0 1] [3 4] [2 5]" {
-		t.Errorf("they have %s", got)
-	}
 	storetest.Eventually(t, "the roster has them all", func() bool {
-		first, second, third := a.Roster(), b.Roster().Self, c.Roster().Self
-		return len(first.Replicas) == 3 && slices.Equal(first.Holders, []string{first.Self, first.Self, third, second, second, third})
+		roster, holders := a.Roster(), make([]string, 6)
+		for _, w := range []*worker{a, b, c} {
+			for _, partition := range w.partitions() {
+				holders[partition] = w.Roster().Self
+			}
+		}
+		return len(roster.Replicas) == 3 && slices.Equal(roster.Holders, holders)
 	})
 
 	a.stop()
 	f.awaitShares(6, b, c)
 	if won := a.wins() + b.wins() + c.wins(); won != 6+3+2+2 {
 		t.Errorf("%d leases were won", won)
+	}
+}
+
+func TestAPauseReachesEveryReplicaAndOutlastsTheOneThatWasTold(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, longLease)
+	a := f.join(2)
+	f.awaitShares(2, a)
+	a.SetPauses(router.Pauses{Destinations: []string{"out"}})
+	isPaused := func(w *worker) bool {
+		pauses, _ := w.Pauses()
+		return len(pauses.Destinations) == 1
+	}
+	b := f.join(2)
+	if f.awaitShares(2, a, b); !isPaused(b) {
+		t.Error("a replica has a lease, and has not heard of the pause")
+	}
+	a.stop()
+	c := f.join(2)
+	if f.awaitShares(2, b, c); !isPaused(c) {
+		t.Error("the pause left with the replica that was told")
+	}
+	_, changed := b.Pauses()
+	c.SetPauses(router.Pauses{})
+	if <-changed; isPaused(b) {
+		t.Error("the pause has not ended")
 	}
 }
 
@@ -67,7 +95,7 @@ func TestAReplicaThatIsCutOffStopsBeforeAnotherStarts(t *testing.T) {
 	b := f.joinUsing(alone, 2)
 	f.awaitShares(2, a, b)
 
-	lease := a.lease(0)
+	lease := a.lease(a.partitions()[0])
 	proxy.Isolate()
 	<-lease.Lost()
 	f.awaitShares(2, b)
@@ -78,9 +106,6 @@ func TestAReplicaThatIsCutOffStopsBeforeAnotherStarts(t *testing.T) {
 
 	proxy.Rejoin()
 	f.awaitShares(2, a, b)
-	if !slices.Equal(b.partitions(), []int{0}) {
-		t.Errorf("the source moved back: the second has %v", b.partitions())
-	}
 }
 
 func TestALeaseOutlivesARenewalWhoseAnswerWasLost(t *testing.T) {
@@ -167,7 +192,7 @@ func TestManyRoutesShareOneWatchAndWriteLittle(t *testing.T) {
 	store := f.open(f.options())
 	var workers []*worker
 	for i := range routes {
-		workers = append(workers, f.work(store.For(jetstream.Claim{}).Join(router.LogSpec{Route: fmt.Sprint("r/", i), Destinations: []string{"out"}}), nil))
+		workers = append(workers, f.work(store.For(jetstream.Claim{}).Join(router.LogSpec{Route: fmt.Sprint("r/", i), Destinations: []string{"out"}}, router.Pauses{}), nil))
 	}
 	for _, w := range workers {
 		f.awaitShares(1, w)
@@ -186,7 +211,7 @@ func TestReplicasAreNeverFewerThanWasAsked(t *testing.T) {
 	f := newFleet(t, shortLease)
 	options := f.options()
 	options.Replicas = 3
-	f.awaitTrouble(f.work(f.open(options).For(jetstream.Claim{}).Join(spec(1)), nil), "fewer than 3 servers")
+	f.awaitTrouble(f.work(f.open(options).For(jetstream.Claim{}).Join(spec(1), router.Pauses{}), nil), "fewer than 3 servers")
 }
 
 func TestARunningFleetKeepsItsLeaseTime(t *testing.T) {

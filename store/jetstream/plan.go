@@ -13,18 +13,23 @@ import (
 //
 // The seekers' shares differ by one at most. Each keeps as many as it may, from its
 // lowest up. A holder that is no seeker is leaving or dead, and is waited for.
+// Partition zero goes to the route's first seeker, or else whichever router started
+// first would read every route's source.
 func deal(route string, holders, seekers []string) []string {
-	// The order differs from route to route, which spreads their partition zero.
+	// The order differs from route to route.
 	seekers = slices.SortedFunc(slices.Values(seekers), func(a, b string) int {
 		first, second := bridge.KeyOf(route, a), bridge.KeyOf(route, b)
 		return bytes.Compare(first[:], second[:])
 	})
 	plan := slices.Clone(holders)
-	if len(seekers) == 0 {
+	if len(seekers) == 0 || len(plan) == 0 {
 		return plan
 	}
+	if plan[0] == "" || slices.Contains(seekers, plan[0]) {
+		plan[0] = seekers[0]
+	}
 	held, open := map[string]int{}, 0
-	for _, holder := range holders {
+	for _, holder := range plan {
 		if holder == "" || slices.Contains(seekers, holder) {
 			held[holder]++
 			open++
@@ -42,7 +47,7 @@ func deal(route string, holders, seekers []string) []string {
 		}
 	}
 
-	for partition, holder := range holders {
+	for partition, holder := range plan {
 		if left, seeks := room[holder]; left > 0 {
 			room[holder]--
 		} else if seeks {

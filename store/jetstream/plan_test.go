@@ -26,24 +26,25 @@ func TestDealIsEvenMovesLittleAndHoldsWhileCarriedOut(t *testing.T) {
 		}
 		plan := deal(route, holders, seekers)
 
-		// No plan can leave more in place than each one's share, and one more for some.
+		// Apart from partition zero, no plan can leave more in place than each one's share, and one more for some.
+		before := slices.Concat(plan[:1], holders[1:])
 		share, spare := len(holders)/len(seekers), len(holders)%len(seekers)
 		mostKept, kept := 0, 0
 		for _, seeker := range seekers {
 			if count := countOf(plan, seeker); count != share && count != share+1 {
 				t.Fatalf("%q became %q, which is uneven", holders, plan)
 			}
-			if mostKept += min(countOf(holders, seeker), share); countOf(holders, seeker) > share && spare > 0 {
+			if mostKept += min(countOf(before, seeker), share); countOf(before, seeker) > share && spare > 0 {
 				mostKept, spare = mostKept+1, spare-1
 			}
 		}
 		for partition := range plan {
-			if plan[partition] == holders[partition] {
+			if plan[partition] == before[partition] {
 				kept++
 			}
 		}
-		if kept != mostKept || slices.Contains(plan, "") || holders[0] != "" && share > 0 && plan[0] != holders[0] {
-			t.Fatalf("%q became %q, which keeps %d and could keep %d, with partition zero", holders, plan, kept, mostKept)
+		if kept != mostKept || slices.Contains(plan, "") {
+			t.Fatalf("%q became %q, which keeps %d and could keep %d", holders, plan, kept, mostKept)
 		}
 
 		for !slices.Equal(holders, plan) {
@@ -61,20 +62,10 @@ func TestDealIsEvenMovesLittleAndHoldsWhileCarriedOut(t *testing.T) {
 	}
 }
 
-func TestDealLeavesPartitionZeroWithItsHolder(t *testing.T) {
-	for round := range 100 {
-		for _, holders := range [][]string{{"a"}, {"a", "a"}, {"a", "b", "b"}} {
-			if plan := deal(fmt.Sprint(round), holders, []string{"a", "b", "c", "d"}); plan[0] != "a" {
-				t.Fatalf("%q became %q", holders, plan)
-			}
-		}
-	}
-}
-
 func TestDealSpreadsPartitionZeroOverRoutes(t *testing.T) {
 	var firsts []string
 	for route := range 300 {
-		firsts = append(firsts, deal(fmt.Sprint(route), []string{""}, []string{"a", "b", "c"})[0])
+		firsts = append(firsts, deal(fmt.Sprint(route), []string{"a"}, []string{"a", "b", "c"})[0])
 	}
 	for _, replica := range []string{"a", "b", "c"} {
 		if count := countOf(firsts, replica); count < 70 {

@@ -32,7 +32,7 @@ func Probe(ctx context.Context, options Options) (probed Probed, err error) {
 	store := Open(options)
 	defer store.Close()
 	spec := router.LogSpec{Route: "wasmrouter-probe-" + rand.Text(), Destinations: []string{"probe"}, DedupeWindow: time.Minute}
-	r := store.join(spec, Claim{}, false)
+	r := store.join(spec, Claim{}, router.Pauses{}, false)
 
 	// A request that is denied is never answered.
 	ctx, cancel := context.WithCancel(ctx)

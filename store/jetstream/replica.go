@@ -41,6 +41,9 @@ type replica struct {
 	partitions int
 	countUntil time.Time
 
+	pauses        pauses
+	pausesChanged wake.Broadcast
+
 	leases map[int]*lease
 	// due are the partitions that we should take, and offered is woken when there are new ones.
 	due     []vacancy
@@ -61,13 +64,13 @@ type vacancy struct {
 	revision  uint64
 }
 
-func (s *Store) join(spec router.LogSpec, claim Claim, mends bool) *replica {
+func (s *Store) join(spec router.LogSpec, claim Claim, paused router.Pauses, mends bool) *replica {
 	spec.Partitions = max(spec.Partitions, 1)
 	ctx, end := context.WithCancel(s.life)
 	r := &replica{
 		store: s, spec: spec, claim: claim, key: memberKey(spec.Route, s.self), token: rand.Text(), mends: mends, end: end,
 		toAnnounce: wake.NewSignal(), toEnrol: wake.NewSignal(), toSteer: wake.NewSignal(),
-		board: board{postings: map[string]posting{}}, leases: map[int]*lease{},
+		board: board{postings: map[string]posting{}}, leases: map[int]*lease{}, pauses: firstPauses(paused),
 	}
 	s.mu.Lock()
 	s.replicas[routeKey(spec.Route)] = r
@@ -108,7 +111,7 @@ func (r *replica) look() sighting {
 func (r *replica) announce(ctx context.Context) {
 	for wait := time.Duration(0); sleep(ctx, wait, r.toAnnounce); {
 		r.store.mu.Lock()
-		self := card{Replica: r.store.self, Token: r.token, Wants: r.spec.Partitions, Sees: r.partitions, Seeks: r.seeks, Ends: r.claim.Ends, Mends: r.mends}
+		self := card{Replica: r.store.self, Token: r.token, Wants: r.spec.Partitions, Sees: r.partitions, Seeks: r.seeks, Ends: r.claim.Ends, Pauses: r.pauses, Mends: r.mends}
 		r.store.mu.Unlock()
 		_, err := r.write(ctx, r.key, self, func(ctx context.Context, site *site) (uint64, error) {
 			return site.leases.Put(ctx, r.key, self.encode())

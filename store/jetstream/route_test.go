@@ -29,7 +29,7 @@ func claim(owner, from string, to ...string) jetstream.Claim {
 }
 
 func (f *fleet) joinAs(claim jetstream.Claim) *worker {
-	return f.work(f.open(f.options()).For(claim).Join(spec(2)), nil)
+	return f.work(f.open(f.options()).For(claim).Join(spec(2), router.Pauses{}), nil)
 }
 
 // store appends entries through the worker that has partition zero.
@@ -42,18 +42,33 @@ func (f *fleet) store(w *worker, ids ...string) {
 	storetest.Must(f, log.Close())
 }
 
+func TestAReplicaThatLacksADestinationOfTheReaderStandsBy(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, longLease)
+	reader := f.joinAs(claim("one", "in", "out=x", "audit=y"))
+	f.awaitShares(2, reader)
+	edited := f.joinAs(claim("two", "in", "out=x"))
+	storetest.Eventually(t, "they know of each other", func() bool { return len(edited.Roster().Replicas) == 2 && len(reader.Roster().Replicas) == 2 })
+	// That one comes later, and is given its share.
+	like := f.joinAs(claim("three", "in", "out=x", "audit=y"))
+	if f.awaitShares(2, reader, like); edited.wins() > 0 || edited.Roster().Trouble != "" {
+		t.Errorf("it has won %d leases, and sees %+v", edited.wins(), edited.Roster())
+	}
+	reader.stop()
+	like.stop()
+	f.awaitShares(2, edited)
+}
+
 func TestOnlyKinBecomeReplicas(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		second  jetstream.Claim
 		trouble string
 	}{
-		"the same":            {claim("two", "in", "out=x", "audit=y"), ""},
-		"a destination added": {claim("two", "in", "out=x", "audit=y", "more=z"), ""},
-		"one dropped":         {claim("two", "in", "out=x"), ""},
-		"another source":      {claim("two", "other", "out=x", "audit=y"), "reads another source"},
-		"one redirected":      {claim("two", "in", "out=z", "audit=y"), `another place for "out"`},
-		"none in common":      {claim("one", "in", "new=z"), "other destinations"},
+		"the same":       {claim("two", "in", "out=x", "audit=y"), ""},
+		"another source": {claim("two", "other", "out=x", "audit=y"), "reads another source"},
+		"one redirected": {claim("two", "in", "out=z", "audit=y"), `another place for "out"`},
+		"none in common": {claim("one", "in", "new=z"), "other destinations"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -48,17 +48,22 @@ func (r *replica) decide(now time.Time, t timing) (unused map[string]uint64, unt
 		r.toEnrol.Raise()
 	}
 
+	r.adoptPauses(seen)
+
 	isWanted := r.awaiting > 0 || now.Before(r.awaitUntil)
 	if seeks := isWanted && r.partitions > 0 && !now.Before(r.restUntil); seeks != r.seeks {
 		r.seeks = seeks
 		r.toAnnounce.Raise()
 	}
+	// A replica that lacks one of the reader's destinations would leave its messages lying.
 	var seekers []string
-	if r.seeks {
+	readers := seen.readersEnds()
+	isFit := r.claim.Ends.sendsToAll(readers)
+	if r.seeks && isFit {
 		seekers = append(seekers, s.self)
 	}
 	for _, member := range seen.members {
-		if member.Seeks && member.Replica != s.self && r.isKin(member) {
+		if member.Seeks && member.Replica != s.self && r.isKin(member) && member.Ends.sendsToAll(readers) {
 			seekers = append(seekers, member.Replica)
 		}
 	}
@@ -76,11 +81,11 @@ func (r *replica) decide(now time.Time, t timing) (unused map[string]uint64, unt
 		plan = deal(r.spec.Route, holders, seekers)
 	}
 	for partition, l := range r.leases {
-		if partition >= len(plan) || plan[partition] != s.self && holders[partition] == s.self {
+		if !isFit || partition >= len(plan) || plan[partition] != s.self && holders[partition] == s.self {
 			l.recall()
 		}
 	}
-	if !r.seeks {
+	if !r.seeks || !isFit {
 		return r.unusedKeys(seen, nil), until
 	}
 	mayTake := r.isAdmitted && !seen.isBeingMended()
@@ -101,6 +106,16 @@ func (s sighting) holdersOf(partitions int) []string {
 		holders[partition] = s.holders[partition]
 	}
 	return holders
+}
+
+// readersEnds are those of the replica that holds partition zero, if one does.
+func (s sighting) readersEnds() Ends {
+	for _, member := range s.members {
+		if member.Replica == s.holders[0] {
+			return member.Ends
+		}
+	}
+	return Ends{}
 }
 
 func (s sighting) isBeingMended() bool {

@@ -104,8 +104,8 @@ type routeStore struct {
 	claim Claim
 }
 
-func (r routeStore) Join(spec router.LogSpec) router.Replica {
-	return r.store.join(spec, r.claim, false)
+func (r routeStore) Join(spec router.LogSpec, paused router.Pauses) router.Replica {
+	return r.store.join(spec, r.claim, paused, false)
 }
 
 // timing is a lease time, and the times that follow from it.
