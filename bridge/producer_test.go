@@ -97,6 +97,17 @@ func TestProducerStopsAtAFullQueueOrWaitsForRoom(t *testing.T) {
 	}
 }
 
+func TestPatientProducerFillsASmallActiveMQQueueInOrder(t *testing.T) {
+	const count = 100
+	ctx, queue := patient(t), testbroker.ActiveMQ.Shared(t).QueueWith(t, testbroker.QueueOptions{Capacity: 16})
+	producer := openProducer(t, brokerOf(t, queue), queue.Address()).WithPatience(time.Minute)
+	for n := range count {
+		must(t, producer.SendAsync(ctx, numbered(n), nil))
+	}
+	expectNext(t, queue, upTo(count)...)
+	must(t, producer.Flush(ctx))
+}
+
 func TestProducerRepeatsOnlyWhatNothingHasPassed(t *testing.T) {
 	for name, c := range map[string]struct {
 		putOff, arrived string

@@ -127,7 +127,9 @@ func (s *sink) commit(ctx context.Context) error {
 	} else if err := s.conn.call(ctx, begin); err != nil {
 		if errors.Is(err, errStalled) {
 			s.lessons.stalled(count)
-			return fmt.Errorf("%s: %w", s.encoder.destination, err)
+			err = fmt.Errorf("%s: %w", s.encoder.destination, err)
+			// No COMMIT was sent, so this much is certain.
+			s.reporter.Report(bridge.Result{Ref: s.open.refs[0], Outcome: bridge.TryLater, Reason: err})
 		}
 		return err
 	}

@@ -39,6 +39,7 @@ func runCommand() *cobra.Command {
 		reloads := make(chan os.Signal, 1)
 		signal.Notify(reloads, syscall.SIGHUP) // from now, as the default would end the process
 		defer signal.Stop(reloads)
+		_ = footprint.Trim() // so that compiling filters does not come on top; run logs a failure
 		router, err := load(command, args[0], logger)
 		if err != nil {
 			return err

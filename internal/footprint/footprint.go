@@ -6,6 +6,6 @@ package footprint
 
 // Trim unmaps the unchanged pages of the program's own file. They stay in the
 // page cache until the kernel wants the room, and one that is used again costs a
-// minor fault. The code is not mapped in huge pages afterwards. Call it once, after
+// minor fault. The code is not mapped in huge pages afterwards. Call it during or after
 // start-up. It does nothing except on Linux. After an error the program runs as before.
 func Trim() error { return trim() }
