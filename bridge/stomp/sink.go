@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/go-stomp/stomp/v3/frame"
+	"golang.org/x/time/rate"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/message"
@@ -30,6 +31,8 @@ type sink struct {
 	outage   *error
 	lessons  *lessons
 	reporter bridge.Reporter
+	// questions paces the asking whether a queue exists.
+	questions *rate.Limiter
 	// markers, unless nil, get an entry in every transaction.
 	markers *markers
 
@@ -214,7 +217,7 @@ func (s *sink) confirm(f *inbound) error {
 	}
 	if s.encoder.dialect == activeMQ {
 		s.conn.nudge()
-	} else if s.precedesWitness(receipt) {
+	} else if s.precedesWitness(receipt) && s.questions.Allow() {
 		if err := s.checkQueue(s.running); err != nil {
 			return err
 		}

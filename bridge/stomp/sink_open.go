@@ -3,6 +3,8 @@ package stomp
 import (
 	"context"
 
+	"golang.org/x/time/rate"
+
 	"github.com/wasmrouter/wasmrouter/bridge"
 )
 
@@ -59,6 +61,6 @@ func (b *broker) newSink(c *conn, destination string, spec bridge.SinkSpec, repo
 		broker: b, address: spec.Address, conn: c, lessons: b.lessonsFor(spec.Address), reporter: reporter,
 		batches: make(chan []bridge.Envelope, maxWaitingBatches), stopped: make(chan struct{}),
 		encoder: encoder{dialect: c.dialect, destination: destination, kind: spec.Address.Kind},
-		pending: map[uint64][]uint64{}, drained: make(chan struct{}, 1),
+		pending: map[uint64][]uint64{}, drained: make(chan struct{}, 1), questions: rate.NewLimiter(1, questionBurst),
 	}
 }

@@ -19,13 +19,17 @@ import (
 //
 //   - If the witness's receipt comes first, a queue had the message. Should that queue be
 //     deleted during the rest of the batch, they fare as if they had reached it just before.
-//   - Otherwise the queue is missing or, seldom, was quicker than the witness. Another
-//     connection then asks which, before any more receipts are believed.
+//   - Otherwise the queue is missing or was quicker than the witness. Another connection
+//     then asks which, before any more receipts are believed.
+//   - A classic queue is seldom quicker if it has to write the message, and often if not. Each
+//     question puts an error in the broker's log, so after a few only one a second is asked.
 //   - The transaction is no more than a way to have RabbitMQ publish both with no gap.
 
 const (
 	witnessQueue       = existingQueuePrefix + "wasmrouter.nowhere"
 	witnessTransaction = "witness"
+	// questionBurst is how many questions may be asked without a pause.
+	questionBurst = 8
 )
 
 // watchedQueue is the queue that needs witnesses, as it is reached without declaring it, or empty.
