@@ -21,34 +21,38 @@ var (
 // checker compares what arrives with the workload. A repeat is a fault too, since
 // nothing fails during a run, and it would have been counted as progress.
 type checker struct {
-	load    workload
-	ordered bool
-	seen    []bool
-	// next has, for each unit, the first message that has not arrived. Under total order there is one.
-	next     []int
+	load     workload
+	ordered  bool
+	seen     []bool
 	expected []byte
 }
 
 func newChecker(load workload, ordered bool) *checker {
-	c := &checker{load: load, ordered: ordered, seen: make([]bool, load.messages), next: make([]int, load.units)}
-	if load.total {
-		c.next = c.next[:1]
-	}
-	for unit := range c.next {
-		c.next[unit] = unit
-	}
-	return c
+	return &checker{load: load, ordered: ordered, seen: make([]bool, load.messages)}
 }
 
-// check reads count messages from the queue. Unless the run was cut short, they must be the whole backlog.
+// check reads count messages from the queue. Unless the run was cut short, they must be
+// the whole backlog, on each subject that gets a copy.
 func check(ctx context.Context, from queue, load workload, ordered bool, count int, cutShort bool) error {
-	c := newChecker(load, ordered)
-	if err := from.read(ctx, count, c.take); err != nil || cutShort {
+	checkers := map[string]*checker{}
+	err := from.read(ctx, count, func(m *message.Message) error {
+		subject := m.Destination.Name
+		if checkers[subject] == nil {
+			checkers[subject] = newChecker(load, ordered)
+		}
+		return checkers[subject].take(m)
+	})
+	if err != nil || cutShort {
 		return err
 	}
-	for n, seen := range c.seen {
-		if !seen && load.wanted(n) {
-			return fmt.Errorf("message %d is %w", n, errLost)
+	if len(checkers) != max(load.copies, 1) {
+		return fmt.Errorf("messages are %w: they came on %d subjects", errLost, len(checkers))
+	}
+	for _, c := range checkers {
+		for n, seen := range c.seen {
+			if !seen && load.wanted(n) {
+				return fmt.Errorf("message %d is %w", n, errLost)
+			}
 		}
 	}
 	return nil
@@ -66,14 +70,17 @@ func (c *checker) take(m *message.Message) error {
 	if !c.ordered {
 		return nil
 	}
-	next := &c.next[n%len(c.next)]
-	for *next < n && !c.load.wanted(*next) {
-		*next += len(c.next)
+	_, apart := c.load.turn(n)
+	if c.load.total {
+		apart = 1
 	}
-	if *next != n {
-		return fmt.Errorf("message %d is %w or %w: %d came in its place", *next, errLost, errDisorder, n)
+	before := n - apart
+	for before >= 0 && !c.load.wanted(before) {
+		before -= apart
 	}
-	*next += len(c.next)
+	if before >= 0 && !c.seen[before] {
+		return fmt.Errorf("message %d is %w or %w: %d came in its place", before, errLost, errDisorder, n)
+	}
 	return nil
 }
 
@@ -95,8 +102,8 @@ func (c *checker) identify(m *message.Message) (n int, err error) {
 		return 0, fmt.Errorf("a message is %w, or should not have come: %.40q", errChanged, body)
 	}
 	c.expected = c.load.appendBody(c.expected[:0], n, wantSecret)
-	if !bytes.Equal(body, c.expected) || m.GroupID != c.load.unit(n) || m.NonPersistent {
-		return 0, fmt.Errorf("message %d is %w: unit %q, persistent %t, body %.40q", n, errChanged, m.GroupID, !m.NonPersistent, body)
+	if !bytes.Equal(body, c.expected) || m.GroupID != c.load.unit(n) || m.NonPersistent || len(m.Properties) < c.load.properties {
+		return 0, fmt.Errorf("message %d is %w: unit %q, persistent %t, %d properties, body %.40q", n, errChanged, m.GroupID, !m.NonPersistent, len(m.Properties), body)
 	}
 	return n, nil
 }

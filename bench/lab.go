@@ -19,13 +19,14 @@ type product struct {
 	name, title string
 	// kind is unset for the router's embedded broker.
 	kind testbroker.Kind
-	// atomic makes a stream allow atomic batches.
-	atomic bool
+	// atomic makes a stream allow atomic batches, and branching gives it subjects below its own.
+	atomic, branching bool
 }
 
 var (
 	jetStream       = product{name: "js", title: "JetStream", kind: testbroker.NATSLimits}
 	atomicJetStream = product{name: "atomic", title: "JetStream with allow_atomic", kind: testbroker.NATSLimits, atomic: true}
+	branchingStream = product{name: "branching", title: "JetStream", kind: testbroker.NATSLimits, branching: true}
 	embedded        = product{name: "embedded", title: "the embedded broker", atomic: true}
 	rabbitMQ        = product{name: "rabbit", title: "RabbitMQ", kind: testbroker.RabbitAMQP}
 	activeMQ        = product{name: "activemq", title: "ActiveMQ", kind: testbroker.ActiveMQ}

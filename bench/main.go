@@ -41,7 +41,7 @@ type options struct {
 	runs                           int
 	// asked has the changes to each row's own workload.
 	asked           workload
-	outage          bool
+	outage, wide    bool
 	duplicateWindow time.Duration
 }
 
@@ -54,7 +54,7 @@ func parseOptions(arguments []string) (o options) {
 	flags.StringVar(&o.bento, "bento", "", "Bento's binary; without one, Bento is left out")
 	flags.StringVar(&o.profiles, "profiles", "", "a folder for a CPU profile of each run of the router; it overrides -router")
 	flags.StringVar(&o.chart, "chart", "", "a file for the chart, as SVG")
-	flags.Func("row", "the rows to run, with commas between them and * for any text: "+rowNames(), list(&o.rows))
+	flags.Func("row", "the rows to run, with commas between them and * for any text: "+rowNames(allRows()), list(&o.rows))
 	flags.Func("only", "the contenders to run, with commas between them and * for any text", list(&o.only))
 	flags.IntVar(&o.runs, "runs", 3, "runs of each contender; the table has the medians")
 	flags.IntVar(&o.asked.messages, "messages", 0, "the backlog, if not each row's own")
@@ -62,6 +62,7 @@ func parseOptions(arguments []string) (o options) {
 	flags.IntVar(&o.asked.units, "units", 1000, "units that the messages are dealt out to")
 	flags.IntVar(&o.asked.held, "held", 0, "instead of the rows, time a store's backlog behind this many held messages")
 	flags.BoolVar(&o.outage, "outage", false, "instead of the rows, store the whole backlog first and time only its drain")
+	flags.BoolVar(&o.wide, "wide", false, "instead of the rows, time unusual workloads: "+rowNames(wideRows()))
 	flags.DurationVar(&o.duplicateWindow, "duplicate-window", 0, "how long the destination remembers message IDs, if not NATS's two minutes")
 	_ = flags.Parse(arguments) // it exits on an error
 	return o

@@ -54,7 +54,7 @@ func (l *lab) newQueue(ctx context.Context, p product, streamName string) (queue
 		return nil, err
 	}
 	if server.url.Scheme == "nats" {
-		return newStream(ctx, place{server.url, streamName}, p.atomic, l.duplicateWindow)
+		return newStream(ctx, place{server.url, streamName}, p, l.duplicateWindow)
 	}
 	declared, err := server.broker.NewQueue(testbroker.QueueOptions{})
 	if err != nil || server.url.Scheme == "stomp" {

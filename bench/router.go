@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"runtime/pprof"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -23,19 +24,22 @@ const routerRole = "as-router"
 // routerSettings are the HCL that a contender adds to a route with default settings.
 type routerSettings struct{ atTop, inRoute, inTo string }
 
-const routerConfig = `
-%s
-route "bench" {
-  from "source" { queue = %q }
-  to %q {
-    queue = %q
-    %s
-  }
-  %s
+// routes are one, or one for each subject of the source, with a `to` for each copy.
+func routes(j *job, destination, inTo, inRoute string) string {
+	var text strings.Builder
+	for route := range max(j.load.routes, 1) {
+		fmt.Fprintf(&text, "route \"bench%d\" {\nfrom \"source\" { queue = %q }\n%s\n", route, j.load.subject(j.from.name, route), inRoute)
+		for copied := range max(j.load.copies, 1) {
+			subject := j.to.name
+			if copied > 0 {
+				subject += "." + strconv.Itoa(copied)
+			}
+			fmt.Fprintf(&text, "to %q {\nqueue = %q\n%s\n}\n", destination, subject, inTo)
+		}
+		text.WriteString("}\n")
+	}
+	return text.String()
 }
-admin { listen = %q }
-%s
-`
 
 func router(name string, settings routerSettings) contender {
 	return contender{name: name, isRouter: true, hasStore: settings.atTop == withStore, start: func(_ context.Context, j *job) (_ *worker, err error) {
@@ -53,7 +57,7 @@ func router(name string, settings routerSettings) contender {
 			inTo += "\n" + `when = "JMSType IS NULL"`
 		}
 		config := filepath.Join(j.dir, "router.hcl")
-		text := fmt.Appendf(nil, routerConfig, brokers, j.from.name, destination, j.to.name, inTo, settings.inRoute, admin, settings.atTop)
+		text := fmt.Appendf(nil, "%s%sadmin { listen = %q }\n%s\n", brokers, routes(j, destination, inTo, settings.inRoute), admin, settings.atTop)
 		if err := os.WriteFile(config, text, 0o600); err != nil {
 			return nil, err
 		}

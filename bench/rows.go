@@ -138,6 +138,28 @@ func distantRows() (rows []row) {
 	return rows
 }
 
+// wideRows each change one thing about the usual workload.
+func wideRows() (rows []row) {
+	squeezing := router("compressing", routerSettings{inTo: `compress { above = "64B" }`})
+	add := func(name string, on product, load workload, others ...contender) {
+		rows = append(rows, row{name: name, title: name, from: on, to: on, load: load, contenders: append([]contender{plainRouter, assured}, others...)})
+	}
+	add("usual", jetStream, workload{messages: 150_000}, bareRelay)
+	add("100B", jetStream, workload{messages: 150_000, size: 100}, bareRelay)
+	add("64KiB", jetStream, workload{messages: 10_000, size: 64 << 10}) // the server drops the relay as a slow client
+	add("16MiB", embedded, workload{messages: 40, size: 16 << 20}) // no other takes them by default
+	add("noise", jetStream, workload{messages: 150_000, noisy: true}, squeezing)
+	add("20-properties", jetStream, workload{messages: 60_000, properties: 20}, bareRelay)
+	add("200-properties", jetStream, workload{messages: 10_000, properties: 200}, bareRelay)
+	add("1-unit", jetStream, workload{messages: 100_000, units: 1})
+	add("1M-units", jetStream, workload{messages: 1_000_000, units: 1_000_000})
+	add("skewed", jetStream, workload{messages: 150_000, skewed: true})
+	add("500-routes", branchingStream, workload{messages: 150_000, routes: 500})
+	add("10-copies", branchingStream, workload{messages: 30_000, copies: 10})
+	add("10x-backlog", jetStream, workload{messages: 1_500_000})
+	return rows
+}
+
 // deepStoreRow is for -outage and -held.
 func deepStoreRow(o options) row {
 	r := between(jetStream, jetStream, 200_000)
@@ -149,9 +171,9 @@ func deepStoreRow(o options) row {
 	return r
 }
 
-func rowNames() string {
+func rowNames(rows []row) string {
 	var names []string
-	for _, r := range allRows() {
+	for _, r := range rows {
 		names = append(names, r.name)
 	}
 	return strings.Join(names, " ")
@@ -162,12 +184,15 @@ func chooseRows(o options) (chosen []row, err error) {
 		return nil, errors.New("-runs and -units must be at least 1, and -messages and -held not negative")
 	}
 	rows := allRows()
+	if o.wide {
+		rows = wideRows()
+	}
 	if o.outage || o.asked.held > 0 {
 		rows = []row{deepStoreRow(o)}
 	}
 	for _, r := range rows {
 		r.load.messages, r.load.units = cmp.Or(o.asked.messages, r.load.messages), cmp.Or(r.load.units, o.asked.units)
-		r.load.size, r.load.held = o.asked.size, o.asked.held
+		r.load.size, r.load.held = cmp.Or(r.load.size, o.asked.size), o.asked.held
 		r.contenders = slices.DeleteFunc(slices.Clone(r.contenders), func(c contender) bool {
 			return !matches(o.only, c.name) || c.isBento && o.bento == ""
 		})
@@ -176,7 +201,7 @@ func chooseRows(o options) (chosen []row, err error) {
 		}
 	}
 	if len(chosen) == 0 {
-		return nil, fmt.Errorf("-row and -only leave nothing to run; the rows are: %s", rowNames())
+		return nil, fmt.Errorf("-row and -only leave nothing to run; the rows are: %s", rowNames(rows))
 	}
 	return chosen, nil
 }

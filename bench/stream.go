@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -30,13 +31,17 @@ func connect(url string, options ...jetstream.JetStreamOpt) (jetstream.JetStream
 	return jetstream.New(conn, options...)
 }
 
-func newStream(ctx context.Context, at place, atomic bool, duplicateWindow time.Duration) (*stream, error) {
+func newStream(ctx context.Context, at place, sort product, duplicateWindow time.Duration) (*stream, error) {
 	client, err := connect(at.url.String(), jetstream.WithDefaultTimeout(time.Minute))
 	if err != nil {
 		return nil, err
 	}
+	subjects := []string{at.name}
+	if sort.branching {
+		subjects = append(subjects, at.name+".*")
+	}
 	created, err := client.CreateStream(ctx, jetstream.StreamConfig{
-		Name: at.name, Subjects: []string{at.name}, AllowAtomicPublish: atomic, Duplicates: duplicateWindow,
+		Name: at.name, Subjects: subjects, AllowAtomicPublish: sort.atomic, Duplicates: duplicateWindow,
 	})
 	if err != nil {
 		client.Conn().Close()
@@ -73,7 +78,7 @@ func (s *stream) fill(ctx context.Context, load workload) error {
 	have, _, err := s.arrived(ctx)
 	all, confirmEvery := load.held+load.messages, 1+min(4096, 4<<20/max(load.size, 1))
 	for place := have; place < all && err == nil; place++ {
-		out := natsMessage(s.at.name, load.nth(place))
+		out := natsMessage(load.subject(s.at.name, place), load.nth(place))
 		if place%confirmEvery != 0 && place < all-1 {
 			err = s.client.Conn().PublishMsg(out)
 			continue
@@ -99,7 +104,13 @@ func (s *stream) read(ctx context.Context, count int, take func(*message.Message
 }
 
 func fromNATS(m *nats.Msg) *message.Message {
-	return &message.Message{GroupID: m.Header.Get(unitHeader), ContentEncoding: m.Header.Get("Content-Encoding"), Body: m.Data}
+	read := &message.Message{Destination: message.Address{Name: m.Subject}, GroupID: m.Header.Get(unitHeader), ContentEncoding: m.Header.Get("Content-Encoding"), Body: m.Data}
+	for name := range m.Header {
+		if strings.HasPrefix(name, propertyPrefix) {
+			read.Properties = append(read.Properties, message.Property{Name: name})
+		}
+	}
+	return read
 }
 
 // scan uses a push consumer with no acks, which is the fastest way to read.
@@ -108,7 +119,7 @@ func (s *stream) scan(ctx context.Context, count int, take func(*nats.Msg) error
 	if err != nil {
 		return err
 	}
-	subscription, err := pushing.SubscribeSync(s.at.name, nats.OrderedConsumer())
+	subscription, err := pushing.SubscribeSync("", nats.BindStream(s.at.name), nats.OrderedConsumer())
 	if err != nil {
 		return err
 	}
