@@ -2,6 +2,7 @@ package nats
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -108,23 +109,39 @@ func (e *encoder) encode(envelope bridge.Envelope, control ...wire.Header) (head
 var errBadHeaders = errors.New("its NATS headers are malformed")
 
 // decoder holds scratch space only.
-type decoder struct{ list []wire.Header }
+type decoder struct {
+	list []wire.Header
+	// names are the last message's, sorted. Most messages have the same as the one before.
+	names []string
+}
+
+// listByNames reports false unless the header has just those names.
+func (d *decoder) listByNames(header nats.Header) bool {
+	d.list = d.list[:0]
+	for _, name := range d.names {
+		values, has := header[name]
+		if !has {
+			return false
+		}
+		if !strings.HasPrefix(name, controlPrefix) || !setByRouter(header, name) {
+			for _, value := range values {
+				d.list = append(d.list, wire.Header{Name: name, Value: value})
+			}
+		}
+	}
+	return len(d.names) == len(header)
+}
 
 func (d *decoder) decode(msg *nats.Msg, from message.AddressKind) (*message.Message, error) {
 	if msg.Header == nil && msg.Size() > len(msg.Subject)+len(msg.Reply)+len(msg.Data) {
 		return nil, errBadHeaders // the library drops what it cannot parse
 	}
-	d.list = d.list[:0]
-	for name, values := range msg.Header {
-		if strings.HasPrefix(name, controlPrefix) && setByRouter(msg.Header, name) {
-			continue
-		}
-		for _, value := range values {
-			d.list = append(d.list, wire.Header{Name: name, Value: value})
-		}
+	if !d.listByNames(msg.Header) {
+		// The map has lost their order, and a redelivery should read the same.
+		d.names = slices.AppendSeq(d.names[:0], maps.Keys(msg.Header))
+		slices.Sort(d.names)
+		d.listByNames(msg.Header)
 	}
-	// The map has lost their order, and a redelivery should read the same.
-	slices.SortStableFunc(d.list, func(a, b wire.Header) int { return strings.Compare(a.Name, b.Name) })
 	m := &message.Message{Body: msg.Data}
 	inbound.Decode(m, d.list)
 	m.Destination = message.Address{Kind: from, Name: msg.Subject}
