@@ -36,7 +36,7 @@ func (l *memoryLog) Queue(destination string) Queue { return l.queues[destinatio
 func (l *memoryLog) Append(ctx context.Context, entries []*Entry, done func(error)) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.lacksRoom() {
+	for l.lacksRoom() && !AreMended(entries) {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}

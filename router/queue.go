@@ -34,6 +34,9 @@ type Entry struct {
 	Original *message.Message
 	// Replayed says that the message came back from the dead-letter queue.
 	Replayed bool
+	// Mended marks an entry that is appended in the place of a failed one, which
+	// cannot be finished before. It is not stored.
+	Mended bool
 
 	// Failure says why the message could not be filtered. Message is then the
 	// unfiltered one.
@@ -62,6 +65,9 @@ func (e *Entry) Size() int {
 	return size
 }
 
+// AreMended reports whether the entries of one append are Mended. All are, or none.
+func AreMended(entries []*Entry) bool { return len(entries) > 0 && entries[0].Mended }
+
 // Position orders a route's entries.
 type Position struct {
 	// Seq is given by the log. It is never zero and never reused.
@@ -79,7 +85,8 @@ func (p Position) Compare(other Position) int {
 // Log is a route's entries in source order, with a queue for each destination.
 type Log interface {
 	// Append numbers the entries and adds them, and does not keep the slice. It
-	// waits while the log is full, and is safe for concurrent use.
+	// waits while the log is full, and is safe for concurrent use. Entries that
+	// are Mended wait for nothing that only finishing entries would bring about.
 	//
 	// Unless it fails, it calls done once, when the source need no longer keep the
 	// entries for the log's sake: later, from another goroutine, or before it

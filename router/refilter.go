@@ -6,7 +6,8 @@ import (
 )
 
 // refilterer runs the filters again on messages that failed in them. It has a
-// goroutine of its own because a failing filter may use all of its time limit.
+// goroutine of its own because a failing filter may use all of its time limit,
+// and the store may be slow to take what has passed.
 type refilterer struct {
 	shaper      *shaper
 	log         Log
@@ -20,8 +21,12 @@ type refiltering struct {
 	// failed is the job's entry, which only the dispatcher may read from the job.
 	failed  *Entry
 	entries []*Entry
-	err     error
+	// owners has, for each of the entries with an identity, the Seq of the entry that has that.
+	owners map[*Entry]uint64
+	err    error
 }
+
+func (r *refiltering) hasFailedAgain() bool { return len(r.entries) == 1 && r.entries[0].Failure != "" }
 
 func (r *refilterer) submit(j *job) { r.requests.put(refiltering{job: j, failed: j.entry}) }
 
@@ -37,6 +42,9 @@ func (r *refilterer) run(ctx context.Context) {
 				return
 			}
 			request.entries, request.err = r.again(ctx, request.failed)
+			if request.err == nil && !request.hasFailedAgain() {
+				request.owners, request.err = r.claim(request.entries, request.failed)
+			}
 			if ctx.Err() != nil {
 				return
 			}
@@ -59,6 +67,9 @@ func (r *refilterer) again(ctx context.Context, failed *Entry) ([]*Entry, error)
 	first := slices.IndexFunc(r.shaper.destinations, isOwed)
 	if len(entries) > 0 && first >= 0 && r.shaper.destinations[first] == r.destination &&
 		!slices.ContainsFunc(entries, func(entry *Entry) bool { return slices.ContainsFunc(entry.To, isOwed) }) {
+		for _, entry := range entries {
+			entry.Mended = true
+		}
 		safe := make(chan error, 1)
 		if err := r.log.Append(ctx, entries, func(err error) { safe <- err }); err != nil {
 			return nil, err
@@ -66,6 +77,20 @@ func (r *refilterer) again(ctx context.Context, failed *Entry) ([]*Entry, error)
 		return nil, <-safe
 	}
 	return slices.DeleteFunc(entries, func(entry *Entry) bool { return !slices.Contains(entry.To, r.destination) }), nil
+}
+
+// claim is the store's check, for parts that did not exist when their failed message was stored.
+func (r *refilterer) claim(parts []*Entry, failed *Entry) (owners map[*Entry]uint64, err error) {
+	owners = map[*Entry]uint64{}
+	stored, isStored := r.log.(StoredLog)
+	for _, part := range parts {
+		if isStored && !part.Identity.IsZero() {
+			if owners[part], err = stored.Claim(part.Identity, failed.Position.Seq); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return owners, nil
 }
 
 // rawOfFailed recovers what the intake knew of a message that failed.
@@ -87,23 +112,18 @@ func (d *dispatcher) collectRefiltered() {
 		if !d.takeBack(j) || !d.check(result.err) {
 			continue
 		}
-		entries := result.entries
-		if len(entries) == 1 && entries[0].Failure != "" {
-			j.failure = entries[0].Failure
+		if result.hasFailedAgain() {
+			j.failure = result.entries[0].Failure
 		} else {
-			d.replace(j, slices.DeleteFunc(entries, func(part *Entry) bool { return d.isDuplicate(part, j) }))
+			d.replace(j, slices.DeleteFunc(result.entries, func(part *Entry) bool { return d.isDuplicate(part, result.owners[part], j) }))
 		}
 	}
 }
 
-// isDuplicate is the store's check, for a part that did not exist when its failed message was stored.
-func (d *dispatcher) isDuplicate(part *Entry, failed *job) bool {
-	if part.Identity.IsZero() {
-		return false
-	}
+// isDuplicate judges a part by the owner of its identity, which is zero if it has none.
+func (d *dispatcher) isDuplicate(part *Entry, owner uint64, failed *job) bool {
 	seq := failed.entry.Position.Seq
-	owner, err := d.stored.Claim(part.Identity, seq)
-	if !d.check(err) || owner == seq {
+	if owner == 0 || owner == seq {
 		return false
 	}
 	// A producer's repeat may have passed the filters first. If it has had to wait

@@ -88,14 +88,14 @@ const ownUnwritten = 1 << 20
 // admit waits for room, leaving out the best-effort entries rather than wait or
 // write for them. It reports whether the rest can stay in memory.
 func (l *log) admit(ctx context.Context, entries []*router.Entry) (_ []*router.Entry, inMemory bool, err error) {
-	s := l.store
+	s, isMended := l.store, router.AreMended(entries)
 	for {
 		if err := l.usable(); err != nil {
 			return nil, false, err
 		}
 		var blocked <-chan struct{}
 		l.mu.Lock()
-		if l.used() >= l.maxSize {
+		if l.used() >= l.maxSize && !isMended {
 			blocked = l.freed.Next()
 		}
 		// Routes that are stalled must not use up the share of one that keeps up.
@@ -106,7 +106,7 @@ func (l *log) admit(ctx context.Context, entries []*router.Entry) (_ []*router.E
 		if blocked == nil && wantsMemory && !memoryFull {
 			return entries, true, nil
 		}
-		if blocked == nil {
+		if blocked == nil && !isMended {
 			_, blocked = s.space.shortage()
 		}
 		if blocked != nil || wantsMemory {

@@ -26,6 +26,7 @@ var cases = map[string]func(*testing.T, Place){
 	"EntriesComeBackWhole":     entriesComeBackWhole,
 	"IdentitiesAge":            identitiesAge,
 	"QuotaIsBackPressure":      quotaIsBackPressure,
+	"MendedPassesTheQuota":     mendedPassesTheQuota,
 	"ConcurrentUse":            concurrentUse,
 	"BadChangeChangesNothing":  badChangeChangesNothing,
 	"RoutesAndNotesAreApart":   routesAndNotesAreApart,
@@ -145,6 +146,16 @@ func quotaIsBackPressure(t *testing.T, place Place) {
 	if usage := log.Usage(); usage.Bytes != 0 || usage.Full != "" {
 		t.Errorf("an empty log's usage is %+v", usage)
 	}
+}
+
+func mendedPassesTheQuota(t *testing.T, place Place) {
+	spec := Spec("a", "b")
+	spec.MaxSize = 10_000
+	log, mended := OpenLog(t, place.Open(), spec), Entry("mended", "b")
+	Append(t, log, Bulky("failed", 12_000, router.Assured, "a"))
+	mended.Mended = true
+	Append(t, log, mended)
+	Expect(t, log.Queue("b"), "mended")
 }
 
 func expressSpills(t *testing.T, place Place) {

@@ -30,7 +30,8 @@ type intake struct {
 
 type appending struct {
 	entries []*router.Entry
-	done    func(error)
+	// done is nil for what has been cut off the front of an append.
+	done func(error)
 	// isMoved marks entries that have passed the check for duplicates elsewhere.
 	isMoved bool
 }
@@ -56,6 +57,9 @@ func (l *Log) append(ctx context.Context, a *appending) error {
 	in := &l.intake
 	in.waiting++
 	err := l.await(ctx, func() bool {
+		if router.AreMended(a.entries) {
+			return !in.hasMended() // which bounds them
+		}
 		if l.lackOfRoom() != "" {
 			offered := len(a.entries)
 			a.entries = slices.DeleteFunc(a.entries, func(entry *router.Entry) bool { return entry.Reliability == router.BestEffort })
@@ -85,6 +89,10 @@ func (l *Log) append(ctx context.Context, a *appending) error {
 	return err
 }
 
+func (in *intake) hasMended() bool {
+	return slices.ContainsFunc(in.appends, func(a *appending) bool { return router.AreMended(a.entries) })
+}
+
 func (l *Log) checkAppend(entries []*router.Entry) error {
 	for _, entry := range entries {
 		for _, name := range entry.To {
@@ -97,104 +105,6 @@ func (l *Log) checkAppend(entries []*router.Entry) error {
 		}
 	}
 	return nil
-}
-
-// sealed is the part of a commit that moves the head.
-type sealed struct {
-	head   *head
-	pieces []piece
-	// own are partition zero's blocks. Their spans count from the first piece.
-	own []ownBlock
-	// answers are called once it is committed, or cannot be.
-	answers    []func(error)
-	appends    int
-	duplicates int64
-}
-
-type ownBlock struct {
-	*block
-	entries []*router.Entry
-}
-
-// seal turns the next of the intake into blocks, identities and a head.
-func (l *Log) seal() error {
-	w, in := &l.writer, &l.intake
-	l.mu.Lock()
-	waiting := min(in.bytes, commitBytes)
-	if waiting > 0 {
-		waiting = max(waiting, in.appends[0].entries[0].Size())
-	}
-	l.mu.Unlock()
-	hasRoom, err := l.findRoom(waiting)
-	if err != nil {
-		return err
-	}
-
-	l.mu.Lock()
-	next := *l.head
-	s := &sealed{head: &next}
-	var appends []appending
-	if hasRoom && waiting > 0 {
-		appends = in.take(s)
-	}
-	if count := l.newCount(); count != 0 && in.unanswered == 0 && l.leftToSend() == 0 {
-		next.Partitions = count
-	}
-	claims := in.claims
-	isDue := len(appends)+len(claims) > 0 || next.Partitions != l.head.Partitions || l.isAgeDue()
-	if isDue {
-		next.clock += in.age
-		in.claims, in.age = nil, 0
-	}
-	if hasRoom && len(in.appends) > 0 {
-		w.work.Raise()
-	}
-	l.changed.Wake()
-	l.mu.Unlock()
-	if !isDue {
-		return nil
-	}
-
-	next.end, w.sealed = 0, s
-	w.identities.forget(&next)
-	var entries []*router.Entry
-	for _, a := range appends {
-		for _, entry := range a.entries {
-			next.nextSeq = entry.Position.Seq + 1
-			if !entry.Identity.IsZero() && !w.identities.admit(&next, claim{entry.Identity, entry.Position.Seq}, a.isMoved) {
-				s.duplicates++
-			} else if len(entry.To) > 0 {
-				entries = append(entries, entry)
-			}
-		}
-	}
-	for _, c := range claims {
-		owner := w.identities.settle(&next, c.claims)
-		s.answers = append(s.answers, func(err error) { c.answer(owner, err) })
-	}
-	if content := w.identities.takeRecord(&next); content != nil {
-		s.pieces = l.stream.cut(s.pieces, l.stream.identities(), content)
-	}
-	l.deal(s, entries)
-	return nil
-}
-
-// take removes what one commit holds. A large entry gets a commit of its own.
-func (in *intake) take(s *sealed) (taken []appending) {
-	for size := 0; len(in.appends) > 0; {
-		a, count := in.appends[0], 0
-		for ; count < len(a.entries) && (size == 0 || size+a.entries[count].Size() <= commitBytes); count++ {
-			size += a.entries[count].Size()
-			in.bytes -= a.entries[count].Size()
-		}
-		taken = append(taken, appending{entries: a.entries[:count], isMoved: a.isMoved})
-		if a.entries = a.entries[count:]; len(a.entries) > 0 {
-			break
-		}
-		s.answers, s.appends = append(s.answers, a.done), s.appends+1
-		in.appends[0], in.appends = nil, in.appends[1:]
-	}
-	return taken
 }
 
 // deal adds the entries' blocks, and counts them in the head.

@@ -52,17 +52,8 @@ func (q *queue) Apply(change *router.Change) error {
 	if change.Checkpoint != nil {
 		o.checkpoint(change.Checkpoint)
 	}
-	if err := l.decide(o); err != nil {
+	if err := l.decide(o, parcels); err != nil || !change.Sync {
 		return err
-	}
-	for i, p := range parcels {
-		if live := l.state.parcels[firstParcel+uint64(i)]; live != nil {
-			live.content, l.unwritten.parcels = p.content, append(l.unwritten.parcels, live)
-			l.unwritten.bytes += len(p.content)
-		}
-	}
-	if !change.Sync {
-		return nil
 	}
 	return l.flush()
 }

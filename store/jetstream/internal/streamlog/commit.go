@@ -1,21 +1,57 @@
 package streamlog
 
 import (
+	"cmp"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 )
 
-// deleteOrphans must come before the head moves on. A lone server that runs out of room
-// keeps the beginning of a batch, and readers would take that for committed.
-func (l *Log) deleteOrphans() error {
-	s, w := l.stream, &l.writer
-	if !w.mayHaveOrphans {
-		return nil
+// errCutShort stands for the refusal that a lone server does not send when it runs out of room
+// within a batch. It keeps the beginning, the orphans, which readers would take for committed.
+var errCutShort = errors.New("it took only a part of a write")
+
+// deleteOrphans deletes the messages of a subject that only this partition writes, and reports whether there were any.
+func (l *Log) deleteOrphans(subject string, from, end uint64) (found bool, err error) {
+	s := l.stream
+	if blocks := s.kept("log."); strings.HasPrefix(subject, blocks) {
+		subject = blocks + "*"
 	}
-	err := s.each(l.alive, s.kept("log.*"), w.last.head.end, w.last.seq, func(orphan streamMessage) error { return s.delete(l.alive, orphan.Seq) })
-	w.mayHaveOrphans = err != nil
-	return err
+	err = s.each(l.alive, subject, from, end, func(orphan streamMessage) error { found = true; return s.delete(l.alive, orphan.Seq) })
+	return found, err
+}
+
+// makeRoom is for when not even an empty record fits. The orphans of a batch that can
+// no longer be committed go first, and the ballast only if there are none.
+func (l *Log) makeRoom(failed []piece) error {
+	s, from := l.stream, l.writer.last.seq
+	if len(failed) > 0 {
+		info, err := s.info(l.alive)
+		if err != nil {
+			return err
+		}
+		// With the journal unchanged after that, nothing up to there is a later holder's.
+		if last, err := s.last(l.alive, l.hold.Partition); err != nil || last == nil || last.seq != from {
+			return err
+		}
+		if found, err := l.deleteOrphans(failed[0].subject, from, info.State.LastSeq+1); found || err != nil {
+			return err
+		}
+	}
+	return s.dropBallast(l.alive)
+}
+
+// untilSettled repeats a commit until it is done, fails for good, or finds no room.
+func (l *Log) untilSettled(commit func(patience time.Duration) error) error {
+	var refusal error
+	err := l.stream.persist(l.alive, func(patience time.Duration) error {
+		if refusal = commit(patience); isFull(refusal) {
+			return nil
+		}
+		return refusal
+	})
+	return cmp.Or(err, refusal)
 }
 
 // unchanged is a record that says nothing new.
@@ -24,19 +60,22 @@ func (w *writer) unchanged() *journalRecord {
 }
 
 // commit writes pieces and then next, as one batch. Unless the error is final, or the
-// log's fault, a failure is certain: that commit has not happened and never will.
+// log's fault, a failure is certain: that commit has not happened, never will, and has left nothing.
 func (l *Log) commit(patience time.Duration, pieces []piece, next *journalRecord) error {
+	s, w := l.stream, &l.writer
+	from, reconnects := w.last.seq, s.conn.Stats().Reconnects
 	err := l.attempt(patience, pieces, l.number(next))
 	if err == nil || isFinal(err) {
 		return err
 	}
 	// An empty record races the doubtful one for the same place in the journal.
-	w, empty, refusal := &l.writer, l.number(l.writer.unchanged()), err
-	unsettled := l.stream.persist(l.alive, func(patience time.Duration) error {
+	empty, refusal := l.number(w.unchanged()), err
+	unsettled := s.persist(l.alive, func(patience time.Duration) error {
 		if isFull(refusal) {
+			err = refusal
 			l.noteRefusal(refusal)
 		}
-		switch last, err := l.stream.last(l.alive, l.hold.Partition); {
+		switch last, err := s.last(l.alive, l.hold.Partition); {
 		case err != nil:
 			return err
 		case last == nil || last.seq < w.last.seq:
@@ -53,13 +92,25 @@ func (l *Log) commit(patience time.Duration, pieces []piece, next *journalRecord
 		default:
 			return ErrFenced
 		}
-		if refusal = l.attempt(patience, nil, empty); isFull(refusal) {
-			return errors.Join(refusal, l.stream.dropBallast(l.alive))
+		if refusal = l.attempt(patience, nil, empty); !isFull(refusal) {
+			return refusal
 		}
-		return refusal
+		// A lone server has dealt with the batch, once it has answered a later write on the same connection.
+		if s.config.Replicas <= 1 && s.conn.Stats().Reconnects == reconnects {
+			return errors.Join(refusal, l.makeRoom(pieces))
+		}
+		return errors.Join(refusal, l.makeRoom(nil))
 	})
 	if unsettled != nil || w.last == next {
 		return unsettled
+	}
+	if len(pieces) > 0 {
+		if found, undeleted := l.deleteOrphans(pieces[0].subject, from, w.last.seq); undeleted != nil {
+			return undeleted
+		} else if found && !isFull(err) {
+			err = errCutShort
+			l.noteRefusal(err)
+		}
 	}
 	return err
 }

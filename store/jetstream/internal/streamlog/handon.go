@@ -102,6 +102,9 @@ func (l *Log) appendHandedOn(whole []byte, done func(error)) error {
 	if err != nil {
 		return err
 	}
+	for _, entry := range entries {
+		entry.Mended = true // nothing else comes from a partition that does not read the source
+	}
 	// It gives up well before the sender does, or each try would leave a copy waiting for room.
 	ctx, cancel := context.WithTimeout(l.alive, l.stream.timeout/4)
 	defer cancel()

@@ -1,25 +1,19 @@
 package streamlog
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"time"
-
-	"github.com/nats-io/nats.go"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/store/internal/record"
 )
 
 const (
-	// identityCost is what an identity counts in the quota. It takes about 20 bytes in
-	// the stream, and 30 to 60 in memory.
+	// identityCost is what an identity counts in their quota, which is as large as the entries'.
+	// It takes about 20 bytes in the stream, and 30 to 60 in memory.
 	identityCost = 64
 	// A generation spans this share of the window, so that is how late an identity may be forgotten.
 	generationsPerWindow = 4
-	// maxClaims bounds the claims that wait for a commit.
-	maxClaims = 4096
 )
 
 // identities is the memory of what a route has taken. It belongs to the writer.
@@ -28,8 +22,15 @@ type identities struct {
 	generations []*generation // oldest first
 	// unrecorded goes into the commit that is being sealed.
 	unrecorded []claim
+	// replaced has what the newest generation had for each of them.
+	replaced []formerOwner
 	// end is the last head's, and so before that commit.
 	end uint64
+}
+
+type formerOwner struct {
+	claim
+	existed bool
 }
 
 // generation is identities that are forgotten together.
@@ -58,10 +59,35 @@ func (ids *identities) remember(c claim, clock time.Duration, ordinal uint64) {
 	g.owners[c.identity], g.ended, g.recorded = c.seq, clock, ordinal+1
 }
 
+// begin starts a commit, and returns how to undo it.
+func (ids *identities) begin() (undo func()) {
+	ids.unrecorded, ids.replaced = ids.unrecorded[:0], ids.replaced[:0]
+	before := slices.Clone(ids.generations)
+	if len(before) == 0 {
+		return func() { ids.generations = nil }
+	}
+	newest := *before[len(before)-1]
+	return func() {
+		hasGrown := before[len(before)-1].recorded != newest.recorded
+		if ids.generations, before[len(before)-1] = before, &newest; !hasGrown {
+			return
+		}
+		for _, former := range slices.Backward(ids.replaced) {
+			if delete(newest.owners, former.identity); former.existed {
+				newest.owners[former.identity] = former.seq
+			}
+		}
+	}
+}
+
 // admit records a claim, unless the identity is taken and the claim does not override.
 func (ids *identities) admit(next *head, c claim, overrides bool) bool {
 	if !overrides && ids.owner(c.identity) != 0 {
 		return false
+	}
+	if n := len(ids.generations); n > 0 {
+		seq, known := ids.generations[n-1].owners[c.identity]
+		ids.replaced = append(ids.replaced, formerOwner{claim{c.identity, seq}, known})
 	}
 	ids.remember(c, next.clock, next.recorded)
 	next.recorded++
@@ -94,7 +120,6 @@ func (ids *identities) takeRecord(next *head) []byte {
 	for _, c := range ids.unrecorded {
 		out = c.append(out)
 	}
-	ids.unrecorded = ids.unrecorded[:0]
 	return out
 }
 
@@ -151,67 +176,4 @@ func (l *Log) Age(connected time.Duration) {
 
 func (l *Log) isAgeDue() bool {
 	return l.intake.age > l.spec.DedupeWindow/64 || l.intake.age > 0 && l.intake.isClosing
-}
-
-type claiming struct {
-	claims []claim
-	answer func(owner uint64, err error)
-}
-
-// Claim is answered by the holder of partition zero, once that has committed it. While
-// there is no such holder it waits, but only for the timeout: the route may be stopping.
-func (l *Log) Claim(identity bridge.Key, seq uint64) (owner uint64, err error) {
-	if l.hold.Partition == 0 {
-		return l.claimHere([]claim{{identity, seq}})
-	}
-	s := l.stream
-	waiting, giveUp := context.WithTimeoutCause(l.alive, s.timeout, errors.New("no holder of partition 0 answers"))
-	defer giveUp()
-	err = s.persist(waiting, func(patience time.Duration) error {
-		ctx, cancel := context.WithTimeout(waiting, patience)
-		defer cancel()
-		reply, err := s.conn.RequestWithContext(ctx, s.claims(), claim{identity, seq}.append(nil))
-		if err != nil {
-			return err
-		}
-		r := record.NewReader(reply.Data)
-		owner = r.Number()
-		return r.End()
-	})
-	return owner, l.check(err)
-}
-
-func (l *Log) claimHere(claims []claim) (owner uint64, err error) {
-	answered := make(chan error, 1)
-	l.mu.Lock()
-	err = l.submit(claiming{claims, func(found uint64, err error) { owner = found; answered <- err }})
-	l.mu.Unlock()
-	if err == nil {
-		err = <-answered
-	}
-	return owner, err
-}
-
-func (l *Log) submit(c claiming) error {
-	err := l.fault()
-	if err == nil {
-		l.intake.claims = append(l.intake.claims, c)
-		l.writer.work.Raise()
-	}
-	return err
-}
-
-// hearClaim stays silent on any trouble. The claimant asks again, and a later holder answers.
-func (l *Log) hearClaim(request *nats.Msg) {
-	r := record.NewReader(request.Data)
-	c := readClaim(&r)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if r.End() == nil && c.seq != 0 && len(l.intake.claims) < maxClaims {
-		_ = l.submit(claiming{[]claim{c}, func(owner uint64, err error) {
-			if err == nil {
-				_ = request.Respond(record.AppendNumbers(nil, owner))
-			}
-		}})
-	}
 }

@@ -58,8 +58,8 @@ type Log struct {
 	// asked counts the wishes that all so far be written, and granted those that have come true.
 	asked, granted uint64
 	written        written
-	// shortage says why JetStream has no room, if it has none.
-	shortage string
+	swept          deadCount
+	shortage       shortage
 	// The rest is for partition zero.
 	intake intake
 	// others has the latest that is known of each other partition.
@@ -168,7 +168,11 @@ func (l *Log) start(o Options) (err error) {
 			"stream", l.stream.name, "has", has, "wanted", o.Replicas)
 	}
 	if l.hold.Partition == 0 {
-		l.intake.nextSeq, l.writer.mayHaveOrphans = l.head.nextSeq, true
+		l.intake.nextSeq = l.head.nextSeq
+		// The last holder may have died before it deleted them, and they must go before the head moves on.
+		if _, err := l.deleteOrphans(l.stream.blocks(0), l.head.end, l.writer.fence); err != nil {
+			return err
+		}
 		if l.writer.identities, err = l.loadIdentities(); err != nil {
 			return err
 		}
@@ -180,7 +184,7 @@ func (l *Log) start(o Options) (err error) {
 		return err
 	}
 	// The first record puts the summary and the head in front of the fence again.
-	l.unwritten.mustCommit = true
+	l.writer.mustCommit = true
 	l.writer.work.Raise()
 	l.workers.Go(l.write)
 	l.workers.Go(func() { l.every(pollEvery, l.poll) })
@@ -264,7 +268,7 @@ func (l *Log) SetNote(name string, content []byte) error {
 	if err := l.awaitWriter(); err != nil {
 		return err
 	}
-	return l.decide(o)
+	return l.decide(o, nil)
 }
 
 // Close gives what is unwritten [Options.Timeout] to reach the stream. It returns the

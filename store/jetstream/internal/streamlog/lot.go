@@ -16,9 +16,10 @@ const nameSlack = 256
 type lot struct {
 	units        map[string]*parkedUnit
 	parked, held int
-	// sorted and fresh have between them every unit's name, and some that have left.
-	// Two lists, so that listing after each change does not sort them all.
-	sorted, fresh []string
+	// runs and fresh have between them every unit's name, and some that have left. Each run is
+	// sorted and under half as long as the one before, so that a name is sorted only a few times.
+	runs  [][]string
+	fresh []string
 }
 
 type parkedUnit struct {
@@ -67,8 +68,9 @@ func (l *lot) unpark(name string, at router.Position) *parcel {
 	if l.parked--; len(unit.entries) == 0 {
 		l.setHold(name, router.Hold{})
 		delete(l.units, name)
-		if len(l.sorted)+len(l.fresh) > nameSlack+2*len(l.units) {
-			l.sortNames()
+		if l.names() > nameSlack+2*len(l.units) {
+			l.runs, l.fresh = nil, slices.Concat(append(l.runs, l.fresh)...)
+			l.sortFresh()
 		}
 	}
 	return from
@@ -86,20 +88,30 @@ func (l *lot) setHold(name string, hold router.Hold) {
 	unit.hold = hold
 }
 
-func (l *lot) sortNames() {
-	names := slices.DeleteFunc(slices.Concat(l.sorted, l.fresh), func(name string) bool { return l.units[name] == nil })
-	slices.Sort(names)
-	l.sorted, l.fresh = slices.Compact(names), nil
+func (l *lot) names() int {
+	count := len(l.fresh)
+	for _, run := range l.runs {
+		count += len(run)
+	}
+	return count
+}
+
+func (l *lot) sortFresh() {
+	run, kept := l.fresh, len(l.runs)
+	for ; kept > 0 && len(l.runs[kept-1]) <= 2*len(run); kept-- {
+		run = append(run, l.runs[kept-1]...)
+	}
+	run = slices.DeleteFunc(run, func(name string) bool { return l.units[name] == nil })
+	slices.Sort(run)
+	l.runs, l.fresh = append(slices.Delete(l.runs, kept, len(l.runs)), slices.Clone(slices.Compact(run))), nil
 }
 
 func (l *lot) list(from string, limit int) (units []router.ParkedUnit) {
-	if len(l.fresh) > nameSlack+len(l.sorted)/8 {
-		l.sortNames()
+	if len(l.fresh) > 0 {
+		l.sortFresh()
 	}
-	slices.Sort(l.fresh)
-	l.fresh = slices.Compact(l.fresh)
 	var names []string
-	for _, some := range [][]string{l.sorted, l.fresh} {
+	for _, some := range l.runs {
 		start, _ := slices.BinarySearch(some, from)
 		for i, taken := start, 0; i < len(some) && taken < limit; i++ {
 			if l.units[some[i]] != nil {

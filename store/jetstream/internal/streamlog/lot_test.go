@@ -31,7 +31,7 @@ func TestLotListsUnitsInOrderAsTheyComeAndGo(t *testing.T) {
 			t.Fatalf("step %d lists %q, want the first of %q", step, got, want)
 		}
 	}
-	if names := len(l.sorted) + len(l.fresh); names > nameSlack+2*len(l.units) {
+	if names := l.names(); names > nameSlack+2*len(l.units) {
 		t.Errorf("it keeps %d names for %d units", names, len(l.units))
 	}
 }

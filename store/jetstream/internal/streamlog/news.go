@@ -113,7 +113,7 @@ func (l *Log) poll() error {
 			}
 		}
 		// Whoever waits for room cannot move the clock, and only the clock can make this room.
-		if l.intake.waiting > 0 && l.isFullOfIdentities() {
+		if l.waitsForIdentities() {
 			l.intake.age += pollEvery
 		}
 		// Room, and the count that the replicas want, change without notice.

@@ -133,16 +133,11 @@ func TestQuotaCountsEveryPartition(t *testing.T) {
 	storetest.Append(t, appender, storetest.Entry("2", "a"))
 }
 
-func TestIdentitiesCountTowardTheQuota(t *testing.T) {
+func TestIdentitiesHaveAQuotaOfTheirOwn(t *testing.T) {
 	spec := storetest.Spec("a")
 	spec.MaxSize, spec.DedupeWindow = 10*identityCost, time.Second
 	l := newSite(t).open(spec, Hold{})
-	var entries []*router.Entry
-	for i := range 10 {
-		entries = append(entries, identified(fmt.Sprint(i), "a"))
-	}
-	storetest.Append(t, l, entries...)
-	finish(t, l.Queue("a"), storetest.ReadAll(t, l.Queue("a"))...)
+	storetest.Append(t, l, append(manyIdentified(0, 10), storetest.Entry("held", "a"))...)
 	if usage := l.Usage(); !strings.Contains(usage.Full, "dedupe_window") {
 		t.Fatalf("usage is %+v", usage)
 	}

@@ -28,6 +28,7 @@ const (
 	codeSealed        jetstream.ErrorCode = 10109
 	codeWriteUnderWay jetstream.ErrorCode = 10164
 	codeBatchesOff    jetstream.ErrorCode = 10174
+	codeBatchHasGap   jetstream.ErrorCode = 10176
 	codeBatchTooLarge jetstream.ErrorCode = 10199
 )
 
@@ -42,7 +43,9 @@ func hasCode(err error, codes ...jetstream.ErrorCode) bool {
 	return is && slices.Contains(codes, refusal.ErrorCode)
 }
 
-func isFull(err error) bool { return hasCode(err, codeAccountFull, codeServerFull, codeStreamFull) }
+func isFull(err error) bool {
+	return hasCode(err, codeAccountFull, codeServerFull, codeStreamFull) || errors.Is(err, errCutShort)
+}
 
 // isFinal reports whether it is no use to try again.
 func isFinal(err error) bool {
@@ -157,6 +160,14 @@ func (s *stream) cut(pieces []piece, subject string, content []byte) []piece {
 // publish tries once to write pieces in a row, and returns the sequence of the last.
 // With expected, it does so only if that is the last sequence of the last one's subject.
 func (s *stream) publish(ctx context.Context, patience time.Duration, pieces []piece, expected *uint64) (uint64, error) {
+	seq, err := s.publishBatch(ctx, patience, pieces, expected, bytesBetweenPauses)
+	if hasCode(err, codeBatchHasGap) { // the server says why it refuses a piece only if that asks for an answer
+		return s.publishBatch(ctx, patience, pieces, expected, 0)
+	}
+	return seq, err
+}
+
+func (s *stream) publishBatch(ctx context.Context, patience time.Duration, pieces []piece, expected *uint64, pauseAfter int) (uint64, error) {
 	var ack jetstream.PubAck
 	batch, unconfirmed := rand.Text(), 0
 	for i, p := range pieces {
@@ -177,7 +188,7 @@ func (s *stream) publish(ctx context.Context, patience time.Duration, pieces []p
 				message.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(*expected, 10))
 			}
 			err = exchange(ctx, s.conn, wait*time.Duration(1+len(pieces)*s.piece>>26), message, &ack)
-		case unconfirmed >= bytesBetweenPauses: // the server drops what overflows its queue
+		case unconfirmed >= pauseAfter: // the server drops what overflows its queue
 			err, unconfirmed = exchange[struct{}](ctx, s.conn, wait, message, nil), 0
 		default:
 			err = s.conn.PublishMsg(message)

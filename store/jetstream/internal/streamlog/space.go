@@ -1,8 +1,9 @@
 package streamlog
 
-// A full JetStream refuses every write, and finishing an entry takes one. So appends
-// stop short of the account's limit. If others fill it, or the limit is one that a
-// client cannot see, there is the ballast: whoever is refused deletes it.
+// A full JetStream refuses every write. Finishing an entry takes one, and parking it
+// takes a second copy before the first can go. So appends stop short of the account's
+// limit. If others fill it, or the limit is one that a client cannot see, there is the
+// ballast: whoever is refused deletes it, and nothing is appended until it is back.
 
 import (
 	"context"
@@ -16,9 +17,8 @@ import (
 
 const (
 	ballastSize = 2 * maxPiece
-	// Another partition may have dropped the ballast unnoticed, so it is renewed.
-	ballastLife = 10 * time.Minute
-	// Appends leave an eighth of the account's limit, but no more than this.
+	// Appends leave an eighth of the account's limit, or room for each destination to
+	// park all that the route has if that is more, but no more than this.
 	maxReserve = 256 << 20
 )
 
@@ -29,24 +29,31 @@ type space struct {
 	measured, refused, ballasts time.Time
 }
 
+// shortage is why JetStream has no room, and how much it lacks. It is zero while there is room.
+type shortage struct {
+	reason string
+	bytes  int64
+}
+
 func (s *space) isRefused() bool { return time.Since(s.refused) < pollEvery }
 
 func (l *Log) noteRefusal(err error) {
 	l.writer.space = space{refused: time.Now()}
-	l.setShortage("JetStream has no room: " + err.Error())
+	l.setShortage(shortage{"JetStream has no room: " + err.Error(), ballastSize}) // a guess, since it does not say
 }
 
-func (l *Log) setShortage(reason string) {
+func (l *Log) setShortage(now shortage) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.shortage != reason {
-		l.shortage = reason
+	if l.shortage != now {
+		l.shortage = now
 		l.changed.Wake()
 	}
 }
 
 // findRoom reports whether that many bytes may be appended, and counts them as taken.
-func (l *Log) findRoom(bytes int) (bool, error) {
+// They may come out of the reserve, if an entry cannot be finished without them.
+func (l *Log) findRoom(bytes int, isUrgent bool) (bool, error) {
 	s, needed := &l.writer.space, int64(bytes)
 	if s.isRefused() {
 		return false, nil
@@ -56,18 +63,20 @@ func (l *Log) findRoom(bytes int) (bool, error) {
 			return false, err
 		}
 	}
+	var lack shortage
 	if s.room <= needed {
-		s.ballasts = time.Time{}
-		l.setShortage("the JetStream account is close to its storage limit")
-		return false, nil
+		lack = shortage{"the JetStream account is close to its storage limit", needed - s.room + 1}
+		if l.setShortage(lack); !isUrgent {
+			return false, nil
+		}
 	}
-	if bytes > 0 && time.Since(s.ballasts) > ballastLife {
+	if bytes > 0 && time.Since(s.ballasts) > pollEvery { // another partition may drop it at any time
 		if err := l.renewBallast(); err != nil || s.ballasts.IsZero() {
 			return false, err
 		}
 	}
 	s.room -= needed
-	l.setShortage("")
+	l.setShortage(lack)
 	return true, nil
 }
 
@@ -78,7 +87,9 @@ func (l *Log) measureRoom() error {
 	defer cancel()
 	account, err := l.stream.js.AccountInfo(ctx)
 	if err == nil {
-		s.room, s.measured = roomIn(account, l.stream.config.Replicas), time.Now()
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		s.room, s.measured = roomIn(account, l.stream.config.Replicas, l.used(), int64(len(l.queues))), time.Now()
 		return nil
 	}
 	if s.measured.IsZero() {
@@ -88,7 +99,7 @@ func (l *Log) measureRoom() error {
 	return l.fault()
 }
 
-func roomIn(account *jetstream.AccountInfo, replicas int) int64 {
+func roomIn(account *jetstream.AccountInfo, replicas int, stored, destinations int64) int64 {
 	// A tier's limit is for one copy, and its usage is that of all. An account's are both for all.
 	limit, used, copies := account.Limits.MaxStore, int64(account.Store), int64(max(replicas, 1))
 	if tier, has := account.Tiers["R"+strconv.Itoa(replicas)]; has {
@@ -97,22 +108,27 @@ func roomIn(account *jetstream.AccountInfo, replicas int) int64 {
 	if limit <= 0 {
 		return math.MaxInt64
 	}
-	return (limit - used - min(limit/8, maxReserve)) / copies
+	free := (limit - used) / copies
+	return max(free-maxReserve/copies, min(free-limit/8/copies, (free-destinations*stored)/(destinations+1)))
 }
 
-// renewBallast leaves the time of the ballast at zero if that did not work.
+// renewBallast lays it unless it is there, and leaves its time at zero if that did not work.
 func (l *Log) renewBallast() error {
 	s, w := l.stream, &l.writer
 	w.space.ballasts = time.Time{}
-	pieces := s.cut(nil, s.ballast(), make([]byte, ballastSize))
-	if err := l.commit(firstPatience, pieces, w.unchanged()); err != nil {
-		if isFinal(err) {
+	var info jetstream.StreamInfo
+	if err := s.call(l.alive, "STREAM.INFO", map[string]string{"subjects_filter": s.ballast()}, &info); err != nil {
+		return err
+	}
+	if info.State.Subjects[s.ballast()]*uint64(s.piece) < ballastSize {
+		if err := l.commit(firstPatience, s.cut(nil, s.ballast(), make([]byte, ballastSize)), w.unchanged()); isFinal(err) {
 			return fmt.Errorf("writing the ballast: %w", err)
+		} else if err != nil {
+			return l.fault()
 		}
-		return l.fault()
 	}
 	w.space.ballasts = time.Now()
-	return s.trim(l.alive, s.ballast(), w.last.seq-uint64(len(pieces)))
+	return nil
 }
 
 func (s *stream) dropBallast(ctx context.Context) error {

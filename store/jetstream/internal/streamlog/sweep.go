@@ -20,6 +20,10 @@ type sweeper struct {
 	trimmed map[string]uint64
 }
 
+// deadCount counts the finished blocks and parcels since the log was opened.
+type deadCount struct{ blocks, parcels int }
+
+// sweep never waits for the writer, which may be waiting for the room.
 func (l *Log) sweep() error {
 	l.sweeper.mu.Lock()
 	defer l.sweeper.mu.Unlock()
@@ -27,21 +31,18 @@ func (l *Log) sweep() error {
 
 	l.mu.Lock()
 	trims := map[string]uint64{s.journal(partition): l.written.journalFrom, s.bodies(partition): l.written.journalFrom, s.identities(): l.written.identitiesFrom}
-	blocks, parcels := slices.Clone(l.state.deadBlocks), slices.Clone(l.state.deadParcels)
+	dead, state := l.written.dead, l.state
+	blocks, parcels := slices.Clone(state.deadBlocks[:dead.blocks-l.swept.blocks]), slices.Clone(state.deadParcels[:dead.parcels-l.swept.parcels])
 	if len(blocks) > 0 {
-		trims[s.blocks(partition)] = l.oldestBlock()
+		trims[s.blocks(partition)] = firstOf(state.deadBlocks[len(blocks):], l.oldestBlock())
 	}
 	if len(parcels) > 0 {
-		trims[s.lot(partition)] = l.oldestParcel()
+		trims[s.lot(partition)] = firstOf(state.deadParcels[len(parcels):], l.oldestParcel())
 	}
-	var err error
-	if len(blocks)+len(parcels) > 0 {
-		err = l.flush()
+	if len(state.deadParcels) > len(parcels) {
+		l.writer.work.Raise() // one that left the lot while it was being placed is in no step yet
 	}
 	l.mu.Unlock()
-	if err != nil {
-		return err
-	}
 
 	var requests errgroup.Group
 	requests.SetLimit(parallelRequests)
@@ -66,8 +67,17 @@ func (l *Log) sweep() error {
 	defer l.mu.Unlock()
 	l.state.deadBlocks = slices.Delete(l.state.deadBlocks, 0, len(blocks))
 	l.state.deadParcels = slices.Delete(l.state.deadParcels, 0, len(parcels))
+	l.swept = dead
 	l.changed.Wake()
 	return nil
+}
+
+// firstOf lowers a sequence, so that it is not after any of the spans.
+func firstOf(spans []span, first uint64) uint64 {
+	for _, at := range spans {
+		first = min(first, at.first)
+	}
+	return first
 }
 
 // oldestBlock is not after any block that a destination has yet to finish, named in the spec or not.

@@ -187,7 +187,7 @@ func (w *workload) drain() {
 				w.dispatch(partition, name, false)
 			}
 		}
-		return zero.Usage().Bytes == int64(w.made)*identityCost
+		return zero.Usage().Bytes == 0
 	})
 	for key, owed := range w.owed {
 		if len(owed) > 0 {

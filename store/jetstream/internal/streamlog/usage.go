@@ -84,7 +84,6 @@ func (l *Log) summaryOf(partition int) summary {
 func (l *Log) used() int64 {
 	used := bytesOf(l.head, l.hold.Partition, summary{freed: l.state.freed, lotBytes: l.state.lotBytes})
 	if l.hold.Partition == 0 {
-		used += l.head.identityBytes()
 		for partition := 1; partition < len(l.head.tallies); partition++ {
 			used += bytesOf(l.head, partition, l.summaryOf(partition))
 		}
@@ -94,17 +93,26 @@ func (l *Log) used() int64 {
 
 func (l *Log) lackOfRoom() string {
 	switch {
-	case l.used() < l.spec.MaxSize:
-		return l.shortage
-	case l.isFullOfIdentities():
-		return fmt.Sprintf("the route has reached its max_size, mostly with the %d identities of its dedupe_window; raise the one or shorten the other",
+	case l.used() >= l.spec.MaxSize:
+		return "the route has reached its max_size"
+	case l.head.identityBytes() >= l.spec.MaxSize:
+		return fmt.Sprintf("the %d identities of the route's dedupe_window are all that its max_size allows; shorten the one or raise the other",
 			l.head.recorded-l.head.forgotten)
 	}
-	return "the route has reached its max_size"
+	return l.shortage.reason
 }
 
-func (l *Log) isFullOfIdentities() bool {
-	return l.used() >= l.spec.MaxSize && l.head.identityBytes() > l.spec.MaxSize/2
+// waitsForIdentities reports whether an append waits for room that forgetting
+// identities would make, and that finishing every entry would not.
+func (l *Log) waitsForIdentities() bool {
+	in, entries, identities := &l.intake, l.used(), l.head.identityBytes()
+	switch lacking := l.shortage.bytes; {
+	case entries >= l.spec.MaxSize || l.newCount() != 0:
+		return false
+	case lacking > 0:
+		return in.waiting+len(in.appends) > 0 && entries < lacking && lacking <= entries+identities
+	}
+	return in.waiting > 0 && identities >= l.spec.MaxSize
 }
 
 // newCount is the partition count to change to, or zero.

@@ -1,6 +1,7 @@
 package streamlog
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -8,10 +9,10 @@ import (
 )
 
 const (
-	// maxUnwritten and maxUnswept hold up only those who decide faster than the stream takes it.
-	maxUnwritten, maxUnswept = 32 << 20, 1 << 16
 	// A snapshot is due once the journal has grown by this much, and by twice the last one.
 	snapshotAfter = 256 << 10
+	// One that finds no room is put off for this long.
+	snapshotDelay = 10 * time.Second
 	// A commit takes records until it has this much. The server allows 1,000 messages.
 	commitBytes, commitMessages = 4 << 20, 500
 )
@@ -28,22 +29,14 @@ type writer struct {
 	fence         uint64
 	// grown is the journal's size since the last snapshot, and snapshotSize that one's.
 	grown, snapshotSize int
+	snapshotPutOff      time.Time
 
 	identities *identities
-	// sealed is appended and not yet committed.
+	// sealed is what the round under way appends.
 	sealed *sealed
-	// mayHaveOrphans says that there may be blocks past the head, of a commit that failed.
-	mayHaveOrphans bool
-	space          space
-}
-
-// unwritten is what has been decided since the writer last looked.
-type unwritten struct {
-	operations operations
-	parcels    []*parcel
-	bytes      int
 	// mustCommit asks for a record even if nothing has changed.
 	mustCommit bool
+	space      space
 }
 
 // written is where the stream stood after the writer's last round.
@@ -52,34 +45,13 @@ type written struct {
 	end uint64
 	// Nothing is needed of the journal before journalFrom, nor of the identities before identitiesFrom.
 	journalFrom, identitiesFrom uint64
+	// dead counts what committed records say is finished.
+	dead deadCount
 }
 
 // isAnothers reports whether a later holder wrote the record.
 func (w *writer) isAnothers(j *journalRecord) bool {
 	return j.seq > w.fence && uint32(j.nonce>>32) != w.token
-}
-
-// awaitWriter waits, with mu held, while too much is unwritten.
-func (l *Log) awaitWriter() error {
-	if err := l.fault(); err != nil {
-		return err
-	}
-	return l.await(l.alive, func() bool {
-		return l.unwritten.bytes < maxUnwritten && len(l.state.deadBlocks)+len(l.state.deadParcels) < maxUnswept
-	})
-}
-
-// decide changes the state, with mu held, and has that written.
-func (l *Log) decide(o operations) error {
-	if err := l.state.apply(o); err != nil {
-		l.kill(l.stream.explain(err))
-		return l.fault()
-	}
-	l.unwritten.operations = append(l.unwritten.operations, o...)
-	l.unwritten.bytes += len(o)
-	l.writer.work.Raise()
-	l.changed.Wake()
-	return nil
 }
 
 func (l *Log) write() {
@@ -98,34 +70,67 @@ func (l *Log) write() {
 // round writes all that has been decided, and the next of what has been appended.
 func (l *Log) round() error {
 	w := &l.writer
-	l.mu.Lock()
-	wish := l.asked
-	l.mu.Unlock()
-	if err := l.deleteOrphans(); err != nil {
-		return err
-	}
-	if l.hold.Partition == 0 && w.sealed == nil {
+	if l.hold.Partition == 0 {
 		if err := l.seal(); err != nil {
 			return err
 		}
 	}
 
 	l.mu.Lock()
-	taken := l.unwritten
-	l.unwritten = unwritten{}
-	next := &journalRecord{summary: l.state.summarize(l.head), body: taken.operations}
-	if w.grown > max(snapshotAfter, 2*w.snapshotSize) {
-		next.isSnapshot, next.body = true, l.state.snapshot()
+	steps := l.takeSteps()
+	var snapshot operations
+	if w.grown > max(snapshotAfter, 2*w.snapshotSize) && time.Since(w.snapshotPutOff) > snapshotDelay {
+		snapshot = l.state.snapshot()
 	}
-	parcels := slices.DeleteFunc(taken.parcels, func(p *parcel) bool { return p.live == 0 })
+	// What has left the lot need not be placed, if the same record says so.
+	parcels := slices.DeleteFunc(unplaced(steps), func(p placing) bool { return p.live == 0 })
 	l.mu.Unlock()
 
-	size := len(next.body)
-	if err := l.placeContents(next, parcels); err != nil {
+	if err := l.writeSteps(steps, parcels, snapshot); !isFull(err) {
 		return err
 	}
-	if err := l.commitWithSealed(next, size > 0 || taken.mustCommit); err != nil {
+	if l.unseal(); snapshot != nil {
+		w.snapshotPutOff = time.Now()
+	}
+	return l.squeezeIn(steps)
+}
+
+// squeezeIn writes to a full JetStream: no appends, no snapshot, and each step into the room that those before it made.
+func (l *Log) squeezeIn(steps []*step) error {
+	for one := range slices.Chunk(steps, 1) {
+		err := l.writeSteps(one, unplaced(one), nil)
+		if isFull(err) {
+			l.writer.work.Raise()
+			return pause(l.alive, pollEvery)
+		}
+		if err = cmp.Or(err, l.sweep()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeSteps commits the oldest steps as one record, with what is sealed. If it
+// finds no room they stay unwritten, and keep the parcels that it has placed.
+func (l *Log) writeSteps(steps []*step, parcels []placing, snapshot operations) error {
+	w, last := &l.writer, steps[len(steps)-1]
+	placed, err := l.placeParcels(parcels)
+	if err != nil {
 		return err
+	}
+	next := &journalRecord{summary: last.summary, isSnapshot: snapshot != nil}
+	if next.isSnapshot {
+		next.body = append(snapshot, placed...)
+	} else {
+		for _, s := range steps {
+			next.body = append(next.body, s.operations...)
+		}
+	}
+	size := len(next.body)
+	if size > 0 || w.sealed != nil || w.mustCommit {
+		if err := l.writeRecord(next); err != nil {
+			return err
+		}
 	}
 
 	l.mu.Lock()
@@ -138,40 +143,31 @@ func (l *Log) round() error {
 	} else if len(next.bodyAt) > 0 {
 		w.grown += size
 	}
-	l.granted, l.written.end = wish, w.last.seq
+	l.unwritten.drop(len(steps))
+	w.mustCommit, l.granted, l.written.dead, l.written.end = false, last.wish, last.dead, w.last.seq
 	l.changed.Wake()
 	return nil
 }
 
-// placeContents writes what a record refers to, ahead of it.
-func (l *Log) placeContents(next *journalRecord, parcels []*parcel) error {
-	s, partition := l.stream, l.hold.Partition
+// placeParcels adds to each parcel's step where it went, and returns all that it has added.
+func (l *Log) placeParcels(parcels []placing) (placed operations, err error) {
 	contents := make([][]byte, len(parcels))
 	for i, p := range parcels {
 		contents[i] = p.content
 	}
-	spans, err := l.place(s.lot(partition), contents)
-	if err != nil {
-		return err
+	spans, err := l.place(l.stream.lot(l.hold.Partition), contents)
+	for i, at := range spans {
+		p, start := parcels[i], len(placed)
+		placed.add(opPlaced, p.id, at.first, at.count)
+		p.step.operations = append(p.step.operations, placed[start:]...)
+		p.step.parcels[p.index] = nil
 	}
-	if len(spans) > 0 {
-		var placed operations
-		for i, at := range spans {
-			placed.add(opPlaced, parcels[i].id, at.first, at.count)
-		}
-		l.mu.Lock()
-		err = l.state.apply(placed)
-		l.mu.Unlock()
-		next.body = append(next.body, placed...)
-	}
-	if err == nil && len(next.body) > s.piece/2 {
-		next.bodyAt, err = l.place(s.bodies(partition), slices.Collect(slices.Chunk(next.body, commitBytes)))
-		next.body = nil
-	}
-	return err
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return placed, cmp.Or(l.state.apply(placed), err)
 }
 
-// place writes records that nothing refers to yet, and returns where they are.
+// place writes records that nothing refers to yet, and returns where they are. With an error, those are only the first few.
 func (l *Log) place(subject string, contents [][]byte) (spans []span, err error) {
 	for len(contents) > 0 {
 		var pieces []piece
@@ -181,9 +177,8 @@ func (l *Log) place(subject string, contents [][]byte) (spans []span, err error)
 			pieces, size = l.stream.cut(pieces, subject, contents[0]), size+len(contents[0])
 			spans = append(spans, span{uint64(before), uint64(len(pieces) - before)})
 		}
-		err := l.stream.persist(l.alive, func(patience time.Duration) error { return l.commit(patience, pieces, l.writer.unchanged()) })
-		if err != nil {
-			return nil, err
+		if err := l.untilSettled(func(patience time.Duration) error { return l.commit(patience, pieces, l.writer.unchanged()) }); err != nil {
+			return spans[:start], err
 		}
 		for i := start; i < len(spans); i++ {
 			spans[i].first += l.writer.last.seq - uint64(len(pieces))
@@ -192,36 +187,48 @@ func (l *Log) place(subject string, contents [][]byte) (spans []span, err error)
 	return spans, nil
 }
 
-// commitWithSealed commits a record, and with it what is sealed if there is room for
-// that. Finishing entries must never wait behind an append.
-func (l *Log) commitWithSealed(next *journalRecord, isDue bool) error {
-	w := &l.writer
-	return l.stream.persist(l.alive, func(patience time.Duration) error {
-		var pieces []piece
-		with := w.sealed
-		if next.head = w.last.head; with == nil || w.space.isRefused() {
-			if with = nil; !isDue {
-				return nil
-			}
-		} else {
-			if err := l.deleteOrphans(); err != nil {
-				return err
-			}
-			pieces, next.head = with.pieces, with.head
-		}
-		if err := l.commit(patience, pieces, next); err != nil {
-			w.mayHaveOrphans = w.mayHaveOrphans || len(pieces) > 0
+// writeRecord leaves nothing behind if it finds no room. The ballast makes way for it, unless it could be smaller.
+func (l *Log) writeRecord(next *journalRecord) (err error) {
+	s, sealed := l.stream, l.writer.sealed
+	if len(next.body) > s.piece/2 {
+		next.bodyAt, err = l.place(s.bodies(l.hold.Partition), slices.Collect(slices.Chunk(next.body, commitBytes)))
+		next.body = nil
+	}
+	if err == nil {
+		err = l.untilSettled(func(patience time.Duration) error { return l.commitWithSealed(patience, next) })
+	}
+	if !isFull(err) {
+		return err
+	}
+	if len(next.bodyAt) > 0 {
+		if _, err := l.deleteOrphans(s.bodies(l.hold.Partition), next.bodyAt[0].first, l.writer.last.seq); err != nil {
 			return err
 		}
-		if with != nil {
-			with.head.end, w.sealed = next.seq, nil
-		}
-		if with != nil || l.hold.Partition != 0 {
-			l.tell(next)
-		}
-		if with != nil {
-			l.deliver(with)
-		}
-		return nil
-	})
+	}
+	if !next.isSnapshot && (sealed == nil || len(sealed.taken) == 0) {
+		err = cmp.Or(s.dropBallast(l.alive), err)
+	}
+	return err
+}
+
+func (l *Log) commitWithSealed(patience time.Duration, next *journalRecord) error {
+	w := &l.writer
+	var pieces []piece
+	with := w.sealed
+	if next.head = w.last.head; with != nil {
+		pieces, next.head = with.pieces, with.head
+	}
+	if err := l.commit(patience, pieces, next); err != nil {
+		return err
+	}
+	if with != nil {
+		with.head.end, w.sealed = next.seq, nil
+	}
+	if with != nil || l.hold.Partition != 0 {
+		l.tell(next)
+	}
+	if with != nil {
+		l.deliver(with)
+	}
+	return nil
 }
