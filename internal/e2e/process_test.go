@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -128,6 +129,17 @@ func (r *routerProcess) awaitRoutes(what string, holds func([]router.RouteStatus
 		must(r.t, json.Unmarshal([]byte(r.operate("status", "--json")), &status))
 		return holds(status.Routes)
 	})
+}
+
+// routes asks for the status without the cost of a process, once the router has any routes.
+func (r *routerProcess) routes() []router.RouteStatus {
+	r.t.Helper()
+	r.awaitLog("msg=running")
+	client, err := admin.NewClient(r.adminURL(), "")
+	must(r.t, err)
+	status, err := admin.Call[admin.Status](r.t.Context(), client, http.MethodGet, "status", nil)
+	must(r.t, err)
+	return status.Routes
 }
 
 func expectText(t testing.TB, got string, wanted ...string) {

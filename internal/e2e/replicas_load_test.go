@@ -5,7 +5,6 @@ package e2e
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,10 +13,8 @@ import (
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
-	"github.com/wasmrouter/wasmrouter/internal/admin"
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
 	"github.com/wasmrouter/wasmrouter/internal/transfer"
-	"github.com/wasmrouter/wasmrouter/router"
 )
 
 // endless is more traffic than any test has the time to send.
@@ -120,17 +117,6 @@ func (l *load) end() int {
 		a.end()
 	}
 	return sent
-}
-
-// routes asks for the status without the cost of a process, once the router has any routes.
-func (r *routerProcess) routes() []router.RouteStatus {
-	r.t.Helper()
-	r.awaitLog("msg=running")
-	client, err := admin.NewClient(r.adminURL(), "")
-	must(r.t, err)
-	status, err := admin.Call[admin.Status](r.t.Context(), client, http.MethodGet, "status", nil)
-	must(r.t, err)
-	return status.Routes
 }
 
 func (r *routerProcess) freeze() { must(r.t, r.command.Process.Signal(syscall.SIGSTOP)) }
