@@ -21,6 +21,9 @@ import (
 
 const routerRole = "as-router"
 
+// uniqueName, at the top of a config, stands for a name that no other run has.
+const uniqueName = "UNIQUE"
+
 // routerSettings are the HCL that a contender adds to a route with default settings.
 type routerSettings struct{ atTop, inRoute, inTo string }
 
@@ -57,7 +60,7 @@ func router(name string, settings routerSettings) contender {
 			inTo += "\n" + `when = "JMSType IS NULL"`
 		}
 		config := filepath.Join(j.dir, "router.hcl")
-		text := fmt.Appendf(nil, "%s%sadmin { listen = %q }\n%s\n", brokers, routes(j, destination, inTo, settings.inRoute), admin, settings.atTop)
+		text := fmt.Appendf(nil, "%s%sadmin { listen = %q }\n%s\n", brokers, routes(j, destination, inTo, settings.inRoute), admin, strings.ReplaceAll(settings.atTop, uniqueName, newName()))
 		if err := os.WriteFile(config, text, 0o600); err != nil {
 			return nil, err
 		}

@@ -40,7 +40,10 @@ const (
 	pacedRate    = 1000
 )
 
-const withStore = `store { dir = "data" }`
+const (
+	withStore       = `store { dir = "data" }`
+	withSharedStore = "store {\nbroker = \"source\"\nname = \"" + uniqueName + "\"\n}"
+)
 
 var (
 	plainRouter = router("router", routerSettings{})
@@ -87,9 +90,12 @@ func between(from, to product, messages int) row {
 
 func featureRows() []row {
 	return []row{{
-		name: "store", title: "Through a store on disk", from: jetStream, to: jetStream, load: workload{messages: 60_000},
-		contenders: []contender{assured, exactlyOnce, bufferingBento},
-		targets:    []target{{of: "assured", figure: rate, times: 5, peers: []string{"bento"}}},
+		name: "store", title: "Through a store", from: jetStream, to: jetStream, load: workload{messages: 60_000},
+		contenders: []contender{
+			assured, exactlyOnce, router("on-broker", routerSettings{atTop: withSharedStore}),
+			router("6-partitions", routerSettings{atTop: withSharedStore, inRoute: "partitions = 6"}), bufferingBento,
+		},
+		targets: []target{{of: "assured", figure: rate, times: 5, peers: []string{"bento"}}},
 	}, {
 		name: "transform", title: "Select, transform and zstd", from: jetStream, to: jetStream, load: workload{messages: 30_000, transformed: true},
 		contenders: []contender{router("router", routerSettings{
@@ -147,7 +153,7 @@ func wideRows() (rows []row) {
 	add("usual", jetStream, workload{messages: 150_000}, bareRelay)
 	add("100B", jetStream, workload{messages: 150_000, size: 100}, bareRelay)
 	add("64KiB", jetStream, workload{messages: 10_000, size: 64 << 10}) // the server drops the relay as a slow client
-	add("16MiB", embedded, workload{messages: 40, size: 16 << 20}) // no other takes them by default
+	add("16MiB", embedded, workload{messages: 40, size: 16 << 20})      // no other takes them by default
 	add("noise", jetStream, workload{messages: 150_000, noisy: true}, squeezing)
 	add("20-properties", jetStream, workload{messages: 60_000, properties: 20}, bareRelay)
 	add("200-properties", jetStream, workload{messages: 10_000, properties: 200}, bareRelay)
