@@ -35,3 +35,15 @@ func TestLotListsUnitsInOrderAsTheyComeAndGo(t *testing.T) {
 		t.Errorf("it keeps %d names for %d units", names, len(l.units))
 	}
 }
+
+// BenchmarkLotPass lists a million units page by page, while more are parked.
+func BenchmarkLotPass(b *testing.B) {
+	for b.Loop() {
+		l := lot{units: map[string]*parkedUnit{}}
+		for i := range 1_000_000 {
+			if l.park(fmt.Sprint(i), parkedEntry{seq: 1}); i%100 == 0 {
+				l.list(fmt.Sprint(i/2), 100)
+			}
+		}
+	}
+}
