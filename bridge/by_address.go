@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -30,7 +31,7 @@ func (b byAddress) OpenSink(ctx context.Context, spec SinkSpec, reporter Reporte
 	if !spec.Sender.IsZero() {
 		return nil, fmt.Errorf("the address differs from message to message, so %w", ErrCannotSettle)
 	}
-	s := &addressedSink{broker: b.Broker, reporter: reporter, open: map[message.Address]*list.Element{}, idled: newWakeup()}
+	s := &addressedSink{broker: b.Broker, reporter: reporter, open: map[message.Address]*list.Element{}, idled: wake.NewSignal()}
 	if spec.Address.Name != "" {
 		switch sample, err := s.sinkFor(ctx, spec.Address); {
 		case err == nil:
@@ -57,7 +58,7 @@ type addressedSink struct {
 	open     map[message.Address]*list.Element
 	// byUse has each *innerSink, the least recently used first.
 	byUse list.List
-	idled wakeup
+	idled wake.Signal
 }
 
 type innerSink struct {
@@ -77,7 +78,7 @@ func (in *innerSink) Report(result Result) {
 		in.stale.Store(true)
 	}
 	if in.unanswered.Add(-1) == 0 {
-		in.outer.idled.raise()
+		in.outer.idled.Raise()
 	}
 	in.outer.reporter.Report(result)
 }
@@ -205,17 +206,5 @@ func sendInBatches(ctx context.Context, sink Sink, envelopes []Envelope) error {
 func reportAll(reporter Reporter, envelopes []Envelope, outcome Outcome, reason error) {
 	for _, envelope := range envelopes {
 		reporter.Report(Result{Ref: envelope.Ref, Outcome: outcome, Reason: reason})
-	}
-}
-
-// wakeup tells one waiter to look again, and never blocks the teller.
-type wakeup chan struct{}
-
-func newWakeup() wakeup { return make(wakeup, 1) }
-
-func (w wakeup) raise() {
-	select {
-	case w <- struct{}{}:
-	default:
 	}
 }

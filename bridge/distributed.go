@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 // stallTime is how long a member may take to open, or to answer a send, before
@@ -58,9 +60,9 @@ func (d *distributed) OpenSink(ctx context.Context, spec SinkSpec, reporter Repo
 		return nil, fmt.Errorf("the destination has several members, so %w", ErrCannotSettle)
 	}
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
-	s := &distributedSink{mu: &d.mu, spec: spec, reporter: reporter, stop: stop, changed: newWakeup()}
+	s := &distributedSink{mu: &d.mu, spec: spec, reporter: reporter, stop: stop, changed: wake.NewSignal()}
 	for _, health := range d.members {
-		s.links = append(s.links, &memberLink{memberHealth: health, outer: s, work: newWakeup()})
+		s.links = append(s.links, &memberLink{memberHealth: health, outer: s, work: wake.NewSignal()})
 	}
 	for _, link := range s.links {
 		s.workers.Go(func() { link.run(life) })
@@ -80,7 +82,7 @@ type distributedSink struct {
 	stop     context.CancelFunc
 	workers  sync.WaitGroup
 	// changed is raised when a member has opened or failed to.
-	changed wakeup
+	changed wake.Signal
 
 	mu     *sync.Mutex
 	opened bool
@@ -160,7 +162,7 @@ func (s *distributedSink) Send(_ context.Context, batch []Envelope) error {
 			putOff = append(putOff, Result{Ref: envelope.Ref, Outcome: TryLater, Reason: err})
 		} else {
 			link.waiting = append(link.waiting, envelope)
-			link.work.raise()
+			link.work.Raise()
 		}
 	}
 	s.mu.Unlock()

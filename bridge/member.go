@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 const (
@@ -26,7 +28,7 @@ var (
 type memberLink struct {
 	*memberHealth
 	outer *distributedSink
-	work  wakeup
+	work  wake.Signal
 
 	// tried says that the first attempt to open has ended.
 	tried, open bool
@@ -103,7 +105,7 @@ func (l *memberLink) join(traits SinkTraits) error {
 		return errCannotDelay
 	}
 	l.tried, l.open, l.down, l.traits = true, true, nil, traits
-	l.outer.changed.raise()
+	l.outer.changed.Raise()
 	return nil
 }
 
@@ -132,7 +134,7 @@ func (l *memberLink) fail(err error) (goOn bool) {
 	}
 	s.mu.Unlock()
 
-	s.changed.raise()
+	s.changed.Raise()
 	reportAll(s.reporter, unsent, TryLater, reason)
 	if !goOn {
 		s.reporter.Broken(reason)

@@ -24,7 +24,7 @@ func (d *dispatcher) admit() bool {
 	// Behind a held unit there may be millions to park. The others come first.
 	if len(d.change.Parked) > 0 {
 		d.settle()
-		d.wake.raise()
+		d.work.Raise()
 		return false
 	}
 	return true
@@ -117,5 +117,5 @@ func (d *dispatcher) forget() {
 			j = next
 		}
 	}
-	d.wake.raise()
+	d.work.Raise()
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 // closeTimeout bounds the wait for a broker to take the last acks.
@@ -37,7 +38,7 @@ func (a *attachment) took(deliveries []bridge.Delivery) {
 }
 
 func newAttachment(source bridge.Source) *attachment {
-	a := &attachment{source: source, acks: newMailbox[bridge.Tag](newSignal())}
+	a := &attachment{source: source, acks: newMailbox[bridge.Tag](wake.NewSignal())}
 	if source.Traits().LimitsDeliveries {
 		a.wear = &wear{worn: map[bridge.Tag]bool{}}
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -39,7 +40,7 @@ func (c *courier) try(ctx context.Context, m *message.Message) bridge.Result {
 	ctx, cancel := context.WithTimeout(ctx, c.place.timeout())
 	defer cancel()
 	if c.sink == nil {
-		c.reports = &session{events: newMailbox[linkEvent](newSignal())}
+		c.reports = &session{events: newMailbox[linkEvent](wake.NewSignal())}
 		c.broken, c.reports.giveUp = context.WithCancelCause(context.Background())
 		sink, err := c.place.Broker.OpenSink(ctx, bridge.SinkSpec{Address: c.place.Address}, c.reports)
 		if err != nil {

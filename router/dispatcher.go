@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 // dispatcher sends one destination's queue, keeping each unit in order.
@@ -28,12 +30,12 @@ type dispatcher struct {
 	main, dead *outlet // dead is nil without a dead-letter queue
 	refilterer *refilterer
 	shared     *sharedFailures
-	wake       signal
+	work       wake.Signal
 	// partitions counts the queues that the destination has. maxBytes and the pace are a share among sharedBy.
 	partitions         func() int
 	sharedBy, maxBytes int
 	// rested is raised whenever a round ends while draining.
-	rested signal
+	rested wake.Signal
 
 	// applyingSince and lastStatus let a status be given while the queue keeps a round waiting.
 	applyingSince atomic.Int64
@@ -93,7 +95,7 @@ func (d *dispatcher) run(ctx context.Context) error {
 			timer.Reset(time.Until(next))
 		}
 		select {
-		case <-d.wake:
+		case <-d.work:
 		case <-d.queue.Ready():
 		case <-timer.C:
 			timerAt = time.Time{}
@@ -125,10 +127,10 @@ func (d *dispatcher) round() {
 	}
 	d.applyChange()
 	if len(d.touched) > 0 {
-		d.wake.raise()
+		d.work.Raise()
 	}
 	if d.draining {
-		d.rested.raise()
+		d.rested.Raise()
 	}
 }
 

@@ -36,11 +36,11 @@ func (d *dispatcher) beginDrain(windDown bool) {
 		for _, o := range d.outlets() {
 			if o.session != nil {
 				o.session.recalled.Store(true)
-				o.session.batches.arrived.raise()
+				o.session.batches.arrived.Raise()
 			}
 		}
 	}
-	d.wake.raise()
+	d.work.Raise()
 }
 
 func (d *dispatcher) awaitRest(deadline <-chan time.Time, lost <-chan struct{}) bool {

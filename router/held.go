@@ -102,7 +102,7 @@ func (p *Pipeline) HeldMessages(destination, unit string) ([]HeldUnit, error) {
 // Retry tries a held unit's message again now. One in doubt is sent again.
 func (p *Pipeline) Retry(destination, unit string) ([]HeldUnit, error) {
 	if stopped := p.standstillOf(destination, unit); stopped != nil {
-		stopped.retry.raise()
+		stopped.retry.Raise()
 		return []HeldUnit{stopped.held}, nil
 	}
 	units, err := p.withHeld(destination, unit, func(d *dispatcher, held HeldUnit) error {
@@ -122,7 +122,7 @@ func (p *Pipeline) Retry(destination, unit string) ([]HeldUnit, error) {
 // RetryAll tries every held unit again now. Messages in doubt are sent again only if it is told so.
 func (p *Pipeline) RetryAll(destination string, resendDoubts bool) error {
 	if stopped := p.standstillOf(destination, sourceUnit); stopped != nil {
-		stopped.retry.raise()
+		stopped.retry.Raise()
 	}
 	if destination == "" && len(p.unreadable()) > 0 {
 		p.reattach()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -30,7 +31,7 @@ type link struct {
 	// needsDelays refuses a sink that cannot delay messages.
 	needsDelays bool
 	// opened is raised after state says that the link is up.
-	opened signal
+	opened wake.Signal
 	// lease, if set, must be valid for anything to be sent.
 	lease Lease
 }
@@ -78,7 +79,7 @@ func (l *link) run(ctx context.Context) {
 func (l *link) runSession(ctx context.Context) (wasOpen, answered bool, reason error) {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	work := newSignal()
+	work := wake.NewSignal()
 	s := &session{batches: newMailbox[[]bridge.Envelope](work), preparations: newMailbox[*preparation](work), events: l.events, giveUp: giveUp}
 	sink, err := open(ctx, l.place, func(ctx context.Context) (bridge.Sink, error) {
 		return l.place.Broker.OpenSink(ctx, bridge.SinkSpec{Address: l.place.Address, Sender: l.sender, Unordered: l.unordered, MayRepeat: l.mayRepeat}, s)
@@ -95,7 +96,7 @@ func (l *link) runSession(ctx context.Context) (wasOpen, answered bool, reason e
 	}
 	l.events.put(linkEvent{opened: s})
 	l.state.up()
-	l.opened.raise()
+	l.opened.Raise()
 
 	giveUp(l.write(ctx, s, sink))
 	_ = sink.Close() // the reason why the session ended says more

@@ -4,31 +4,21 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
-
-// signal wakes one goroutine. Raising it never blocks, and raises add up to one.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
 
 // mailbox passes items to one goroutine, which takes all that have gathered.
 // That is where batches come from. Putting never blocks: what bounds a mailbox
 // is the window of the messages that its items stand for.
 type mailbox[T any] struct {
-	arrived signal
+	arrived wake.Signal
 
 	mu    sync.Mutex
 	items []T
 }
 
-func newMailbox[T any](arrived signal) *mailbox[T] { return &mailbox[T]{arrived: arrived} }
+func newMailbox[T any](arrived wake.Signal) *mailbox[T] { return &mailbox[T]{arrived: arrived} }
 
 func (m *mailbox[T]) put(item T) {
 	m.mu.Lock()
@@ -36,7 +26,7 @@ func (m *mailbox[T]) put(item T) {
 	first := len(m.items) == 1
 	m.mu.Unlock()
 	if first {
-		m.arrived.raise()
+		m.arrived.Raise()
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 // memoryLog is the log of a direct route. The source is what keeps its entries
@@ -17,14 +19,14 @@ type memoryLog struct {
 	mu      sync.Mutex // guards the queues too
 	lastSeq uint64
 	notes   map[string][]byte
-	// freed is closed when entries leave. It is nil while nobody waits for that.
-	freed chan struct{}
+	// freed is woken when entries leave.
+	freed wake.Broadcast
 }
 
 func newMemoryLog(destinations []string, maxEntries int) *memoryLog {
 	log := &memoryLog{queues: map[string]*memoryQueue{}, maxEntries: maxEntries, notes: map[string][]byte{}}
 	for _, name := range destinations {
-		log.queues[name] = &memoryQueue{log: log, ready: newSignal(), lot: map[string]*memoryUnit{}}
+		log.queues[name] = &memoryQueue{log: log, ready: wake.NewSignal(), lot: map[string]*memoryUnit{}}
 	}
 	return log
 }
@@ -40,10 +42,7 @@ func (l *memoryLog) Append(ctx context.Context, entries []*Entry, done func(erro
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if l.freed == nil {
-			l.freed = make(chan struct{})
-		}
-		freed := l.freed
+		freed := l.freed.Next()
 		l.mu.Unlock()
 		select {
 		case <-freed:
@@ -61,7 +60,7 @@ func (l *memoryLog) Append(ctx context.Context, entries []*Entry, done func(erro
 		}
 	}
 	for _, queue := range l.queues {
-		queue.ready.raise()
+		queue.ready.Raise()
 	}
 	done(nil)
 	return nil
@@ -71,13 +70,6 @@ func (l *memoryLog) isFull() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.lacksRoom()
-}
-
-func (l *memoryLog) announceRoom() {
-	if l.freed != nil {
-		close(l.freed)
-		l.freed = nil
-	}
 }
 
 func (l *memoryLog) lacksRoom() bool {
@@ -116,12 +108,12 @@ func (l *memoryLog) empty() {
 		queue.unread, queue.depth, queue.bytes = nil, Depth{}, 0
 		clear(queue.lot)
 	}
-	l.announceRoom()
+	l.freed.Wake()
 }
 
 type memoryQueue struct {
 	log    *memoryLog
-	ready  signal
+	ready  wake.Signal
 	unread []*Entry
 	lot    map[string]*memoryUnit
 	depth  Depth
@@ -226,7 +218,7 @@ func (q *memoryQueue) Apply(change *Change) error {
 		q.bytes -= entry.Size()
 		entry.receipt.release()
 	}
-	q.log.announceRoom()
+	q.log.freed.Wake()
 	return nil
 }
 

@@ -163,7 +163,7 @@ func (d *dispatcher) operate(act func(*dispatcher) error) error {
 	if d.fault != nil {
 		return d.fault
 	}
-	defer d.wake.raise()
+	defer d.work.Raise()
 	d.now = time.Now()
 	err := act(d)
 	d.applyChange()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -26,7 +27,7 @@ type shift struct {
 	dispatchers []*dispatcher
 
 	attached   atomic.Pointer[attachment]
-	sinkOpened signal
+	sinkOpened wake.Signal
 	drainOnce  sync.Once
 	// replaying is held during a replay.
 	replaying sync.Mutex
@@ -62,7 +63,7 @@ func (s shiftSpec) lost() <-chan struct{} {
 }
 
 func (p *Pipeline) newShift(spec shiftSpec) *shift {
-	s := &shift{shiftSpec: spec, pipeline: p, route: p.route, log: spec.stored, sinkOpened: newSignal()}
+	s := &shift{shiftSpec: spec, pipeline: p, route: p.route, log: spec.stored, sinkOpened: wake.NewSignal()}
 	s.life, s.end = context.WithCancelCause(p.life)
 	if spec.stored == nil {
 		maxEntries := math.MaxInt
@@ -80,17 +81,17 @@ func (p *Pipeline) newShift(spec shiftSpec) *shift {
 }
 
 func (s *shift) newDispatcher(to *Destination, replies *replyRelays) *dispatcher {
-	route, wake, logger := s.route, newSignal(), s.pipeline.logger.With("to", to.Name)
+	route, work, logger := s.route, wake.NewSignal(), s.pipeline.logger.With("to", to.Name)
 	if s.lease != nil {
 		logger = logger.With("partition", s.partition)
 	}
 	d := &dispatcher{
 		route: route, to: to, queue: s.log.Queue(to.Name), stored: s.stored, logger: logger, shared: s.shared,
 		partitions: s.partitions,
-		wake:       wake, rested: newSignal(), lanes: map[string]*lane{}, readBuffer: make([]*Entry, 0, batchSize),
+		work:       work, rested: wake.NewSignal(), lanes: map[string]*lane{}, readBuffer: make([]*Entry, 0, batchSize),
 		refilterer: &refilterer{
 			shaper: s.pipeline.shaper, log: s.log, destination: to.Name,
-			requests: newMailbox[refiltering](newSignal()), results: newMailbox[refiltering](wake),
+			requests: newMailbox[refiltering](wake.NewSignal()), results: newMailbox[refiltering](work),
 		},
 	}
 	d.main = s.newOutlet(d, "to", to.Place, newConnection(logger))
@@ -129,7 +130,7 @@ func (s *shift) newOutlet(d *dispatcher, role string, place Place, state *connec
 		salt: bridge.KeyOf(role, s.route.Name, reader.Name, d.to.Name, place.Address.String()),
 		link: &link{
 			place: place, state: state, reconnector: newReconnector(reader.Owner + s.route.Name + d.to.Name),
-			events: newMailbox[linkEvent](d.wake), opened: s.sinkOpened, lease: s.lease,
+			events: newMailbox[linkEvent](d.work), opened: s.sinkOpened, lease: s.lease,
 		},
 	}
 }

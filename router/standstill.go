@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 // standstill is a message that failed before its unit was known, on a route with
@@ -12,7 +14,7 @@ import (
 type standstill struct {
 	held HeldUnit
 	// retry and skip take an operator's word, and ended is closed once the wait for it is over.
-	retry signal
+	retry wake.Signal
 	skip  chan struct{}
 	ended chan struct{}
 }
@@ -34,7 +36,7 @@ func hasUnknownUnit(entry *Entry) bool { return entry.UnitUnknown }
 // standStill waits until a failed message is to be tried again, and reports whether it is skipped instead.
 func (in *intake) standStill(ctx context.Context, failed *Entry) (skipped bool) {
 	route := in.shaper.route
-	now := &standstill{retry: newSignal(), skip: make(chan struct{}), ended: make(chan struct{}), held: HeldUnit{
+	now := &standstill{retry: wake.NewSignal(), skip: make(chan struct{}), ended: make(chan struct{}), held: HeldUnit{
 		Route: route.Name, AtSource: true, Unit: sourceUnit, HoldsRoute: true, Messages: 1,
 		MessageID: failed.Message.ID, Message: failed.Message, Reason: failed.Failure, Since: time.Now(),
 	}}

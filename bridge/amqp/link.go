@@ -8,6 +8,7 @@ import (
 
 	"github.com/Azure/go-amqp"
 
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -25,7 +26,7 @@ type link struct {
 	busy     bool
 
 	// flowed says that a sender may have room, or that a receiver's drain may be over.
-	flowed chan struct{}
+	flowed wake.Signal
 	ended  chan struct{}
 
 	mu sync.Mutex
@@ -65,7 +66,7 @@ const openWindow = 1 << 30
 
 // expect has the traffic of the link with that name taken from go-amqp, once it attaches.
 func (l *link) expect(socket *socket, name string) (forget func()) {
-	l.socket, l.flowed, l.ended = socket, make(chan struct{}, 1), make(chan struct{})
+	l.socket, l.flowed, l.ended = socket, wake.NewSignal(), make(chan struct{})
 	socket.frames.expected.Store(name, l)
 	return func() { socket.frames.expected.Delete(name) }
 }
@@ -104,7 +105,7 @@ func (l *link) flow(f *fields) {
 	if f[echo].Bool() {
 		_ = l.writeFlow() // there is nobody to answer on a link that has ended
 	}
-	signal(l.flowed)
+	l.flowed.Raise()
 }
 
 // writeFlow tells the broker the link's state. The caller holds mu.
@@ -178,13 +179,6 @@ func sizeOf(parts [][]byte) (size int) {
 		size += len(part)
 	}
 	return size
-}
-
-func signal(event chan struct{}) {
-	select {
-	case event <- struct{}{}:
-	default:
-	}
 }
 
 // The descriptors of a delivery's states.

@@ -53,7 +53,7 @@ func (s *sink) disposition(f *fields) {
 		s.pending = s.pending[1:]
 		s.oldest++
 	}
-	signal(l.flowed)
+	l.flowed.Raise()
 }
 
 // blame refuses the message that made the broker end the link, if that can be

@@ -113,7 +113,7 @@ func (s *source) admit(bytes int) (wanted bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.conn.shared == nil && s.err == nil && !s.flushing && s.window.overflowing() {
-		signal(s.wake)
+		s.wake.Raise()
 		s.drained.Wait()
 	}
 	if s.err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -32,7 +33,7 @@ type source struct {
 	// workers wait for the link to end, or for the broker to answer.
 	workers sync.WaitGroup
 	// wake tells Receive to look again, and drained tells the socket's reader.
-	wake    chan struct{}
+	wake    wake.Signal
 	drained sync.Cond
 
 	mu     sync.Mutex
@@ -72,7 +73,7 @@ func (s *source) update(change func()) {
 
 func (s *source) notify() {
 	s.drained.Signal()
-	signal(s.wake)
+	s.wake.Raise()
 }
 
 func (s *source) fail(err error) {

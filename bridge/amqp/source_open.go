@@ -11,6 +11,7 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -39,7 +40,7 @@ func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge
 		return nil, err
 	}
 	s := &source{
-		conn: c, address: address, maxSize: spec.MaxMessageSize, wake: make(chan struct{}, 1),
+		conn: c, address: address, maxSize: spec.MaxMessageSize, wake: wake.NewSignal(),
 		window: newWindow(spec.Window, spec.WindowBytes),
 	}
 	s.drained.L = &s.mu

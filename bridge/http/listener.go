@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -63,7 +64,7 @@ type Listener struct {
 	// expected is nil until Expect is called.
 	expected map[Reader]bool
 	// room is raised when a post may be able to go in, and offered when a pull may get something.
-	room, offered broadcast
+	room, offered wake.Broadcast
 	sinks         map[message.Address][]*pullSink
 	leases        map[string]*lease
 }
@@ -153,7 +154,7 @@ func (l *Listener) Expect(readers ...Reader) {
 			l.readers[reader] = nil
 		}
 	}
-	l.room.raise()
+	l.room.Wake()
 }
 
 // refusal is an answer other than success.
@@ -259,22 +260,9 @@ func notFound(verb string, address message.Address, others []message.Address) *r
 		cmp.Or(strings.Join(paths[:min(len(paths), mostNamed)], ", "), "none"))
 }
 
-// broadcast wakes all that wait for a change. The listener's lock guards it.
-type broadcast struct{ next chan struct{} }
-
-func (b *broadcast) raise() {
-	if b.next != nil {
-		close(b.next)
-		b.next = nil
-	}
-}
-
 // await gives up the lock until there is a change, and reports whether one came in time.
-func (l *Listener) await(ctx context.Context, change *broadcast, until time.Time) bool {
-	if change.next == nil {
-		change.next = make(chan struct{})
-	}
-	next := change.next
+func (l *Listener) await(ctx context.Context, change *wake.Broadcast, until time.Time) bool {
+	next := change.Next()
 	l.mu.Unlock()
 	defer l.mu.Lock()
 	return l.wait(ctx, next, time.Until(until)) && ctx.Err() == nil && time.Now().Before(until)

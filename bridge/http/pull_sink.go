@@ -66,7 +66,7 @@ func (l *Listener) OpenSink(_ context.Context, spec bridge.SinkSpec, reporter br
 	defer l.mu.Unlock()
 	s := &pullSink{listener: l, spec: spec, reporter: reporter}
 	l.sinks[spec.Address] = append(l.sinks[spec.Address], s)
-	l.offered.raise()
+	l.offered.Wake()
 	return s, nil
 }
 
@@ -80,7 +80,7 @@ func (s *pullSink) Send(_ context.Context, batch []bridge.Envelope) error {
 		s.waiting = append(s.waiting, offer{Envelope: envelope, place: s.sent})
 		s.watchExpiry(envelope.Message)
 	}
-	s.listener.offered.raise()
+	s.listener.offered.Wake()
 	return nil
 }
 
@@ -183,7 +183,7 @@ func (l *Listener) endLease(receipt string, outcome bridge.Outcome, reason error
 		slices.SortFunc(s.waiting, func(a, b offer) int { return cmp.Compare(a.place, b.place) })
 	}
 	if len(s.waiting) > 0 {
-		l.offered.raise()
+		l.offered.Wake()
 	}
 	return true
 }

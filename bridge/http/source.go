@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -15,7 +16,7 @@ type source struct {
 	listener *Listener
 	reader   Reader
 	spec     bridge.SourceSpec
-	ready    chan struct{}
+	ready    wake.Signal
 
 	waiting      []posted
 	waitingBytes int
@@ -56,9 +57,9 @@ func (l *Listener) OpenSource(_ context.Context, spec bridge.SourceSpec) (bridge
 		}
 		delete(l.readers, other)
 	}
-	s := &source{listener: l, reader: reader, spec: spec, ready: make(chan struct{}, 1), unacked: map[bridge.Tag]claim{}}
+	s := &source{listener: l, reader: reader, spec: spec, ready: wake.NewSignal(), unacked: map[bridge.Tag]claim{}}
 	l.readers[reader] = s
-	l.room.raise()
+	l.room.Wake()
 	return s, nil
 }
 
@@ -71,20 +72,13 @@ func (s *source) isFull() bool {
 	return s.fills(len(s.waiting)+len(s.unacked), s.waitingBytes+s.unackedBytes)
 }
 
-func (s *source) wake() {
-	select {
-	case s.ready <- struct{}{}:
-	default:
-	}
-}
-
 func (s *source) enqueue(p *post, deliveries []bridge.Delivery) {
 	for _, delivery := range deliveries {
 		size := delivery.Message.Size()
 		s.waiting = append(s.waiting, posted{claim{p, size}, delivery})
 		s.waitingBytes += size
 	}
-	s.wake()
+	s.ready.Raise()
 }
 
 // withdraw forgets the messages of a post that the route has not yet seen.
@@ -95,7 +89,7 @@ func (s *source) withdraw(p *post) {
 		}
 		return item.post == p
 	})
-	s.listener.room.raise()
+	s.listener.room.Wake()
 }
 
 func (s *source) Receive(ctx context.Context, batch []bridge.Delivery) ([]bridge.Delivery, error) {
@@ -144,9 +138,9 @@ func (s *source) Ack(tags []bridge.Tag) error {
 		}
 	}
 	if len(s.waiting) > 0 {
-		s.wake()
+		s.ready.Raise()
 	}
-	s.listener.room.raise()
+	s.listener.room.Wake()
 	return nil
 }
 
@@ -176,6 +170,6 @@ func (s *source) Close(context.Context) error {
 	if l.readers[s.reader] = nil; l.expected != nil && !l.expected[s.reader] {
 		delete(l.readers, s.reader)
 	}
-	l.room.raise()
+	l.room.Wake()
 	return nil
 }

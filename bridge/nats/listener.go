@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -20,7 +21,7 @@ type listener struct {
 	// hearsAll is for a subject that starts with a wildcard.
 	hearsAll bool
 	// stirred says that there may be something to receive.
-	stirred chan struct{}
+	stirred wake.Signal
 	decoder decoder
 
 	mu      sync.Mutex
@@ -39,7 +40,7 @@ func listen(ctx context.Context, c *connection, spec bridge.SourceSpec) (bridge.
 	first, _, _ := strings.Cut(c.subject, ".")
 	l := &listener{
 		connection: c, window: amount{spec.Window, spec.WindowBytes}, hearsAll: isWildcard(first),
-		stirred: make(chan struct{}, 1), unacked: map[bridge.Tag]int{},
+		stirred: wake.NewSignal(), unacked: map[bridge.Tag]int{},
 	}
 	if err := c.subscribe(c.subject, l.onMessage); err != nil {
 		return nil, err
@@ -78,14 +79,7 @@ func (l *listener) onMessage(msg *nats.Msg) {
 	} else {
 		l.waiting, l.bytes = append(l.waiting, msg), l.bytes+sizeInMemory(msg)
 	}
-	stir(l.stirred)
-}
-
-func stir(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
+	l.stirred.Raise()
 }
 
 func (l *listener) Receive(ctx context.Context, batch []bridge.Delivery) ([]bridge.Delivery, error) {
@@ -140,7 +134,7 @@ func (l *listener) Ack(tags []bridge.Tag) error {
 		l.bytes -= l.unacked[tag]
 		delete(l.unacked, tag)
 	}
-	stir(l.stirred)
+	l.stirred.Raise()
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -25,7 +26,7 @@ const (
 type coreSink struct {
 	*publisher
 	flusher sync.WaitGroup
-	stirred chan struct{}
+	stirred wake.Signal
 
 	// For a temporary address, unheard gets the server's word on each send that had no
 	// subscriber. It never overflows, since each send takes one of the slots.
@@ -45,7 +46,7 @@ type coreSink struct {
 type coreSend struct{ ref, ticket uint64 }
 
 func openCoreSink(c *connection, reporter bridge.Reporter) (bridge.Sink, error) {
-	s := &coreSink{publisher: newPublisher(c, reporter, nil), stirred: make(chan struct{}, 1), lookedAt: time.Now()}
+	s := &coreSink{publisher: newPublisher(c, reporter, nil), stirred: wake.NewSignal(), lookedAt: time.Now()}
 	if !c.isTopic() {
 		s.unheard, s.slots, s.missing = make(chan *nats.Msg, 2*maxUnflushed), make(chan struct{}, maxUnflushed), map[uint64]bool{}
 		if _, err := c.subscribeChan(s.inbox+"*", s.unheard); err != nil {
@@ -70,7 +71,7 @@ func (s *coreSink) Send(ctx context.Context, batch []bridge.Envelope) error {
 			return err
 		}
 	}
-	stir(s.stirred)
+	s.stirred.Raise()
 	return nil
 }
 
@@ -104,7 +105,7 @@ func (s *coreSink) send(envelope bridge.Envelope) error {
 		return err
 	}
 	if s.slots != nil {
-		stir(s.stirred)
+		s.stirred.Raise()
 		select {
 		case s.slots <- struct{}{}:
 		case <-s.life.Done():

@@ -20,8 +20,8 @@ func (s *source) ack(tags []bridge.Tag, headers ...string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.conn.flush()
-	defer signal(s.acked)
-	defer signal(s.arrived)
+	defer s.acked.Raise()
+	defer s.arrived.Raise()
 	ack := frame.New(frame.ACK, append(headers, frame.Id, "")...)
 	for _, tag := range tags {
 		id, found := s.window.Release(tag)
@@ -53,7 +53,7 @@ func (s *source) setFlushing(flushing bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.flushing = flushing
-	signal(s.acked)
+	s.acked.Raise()
 }
 
 func (s *source) followAcks(ctx context.Context) error {

@@ -16,6 +16,7 @@ import (
 	"github.com/go-stomp/stomp/v3/frame"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 // A conn has two goroutines. One reads frames and hands them over. The other
@@ -55,7 +56,7 @@ type conn struct {
 	lastCall uint64
 	receiver receiver
 
-	wake, written chan struct{}
+	wake, written wake.Signal
 	// unwritable is closed when the writer has stopped. It serves a receiver that keeps the reader waiting.
 	unwritable chan struct{}
 	// done is closed when the reader has stopped, and err then says why.
@@ -79,7 +80,7 @@ var errClosedByBroker = errors.New("the broker closed the connection")
 func (c *conn) start() {
 	c.outgoing, c.calls = new(bytes.Buffer), map[string]chan struct{}{}
 	c.encoder = frame.NewWriter(c.outgoing)
-	c.wake, c.written, c.done = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
+	c.wake, c.written, c.done = wake.NewSignal(), wake.NewSignal(), make(chan struct{})
 	c.unwritable = make(chan struct{})
 	c.workers.Go(func() {
 		c.err = c.readFrames()
@@ -210,20 +211,13 @@ func (c *conn) writeFrames() {
 		c.mu.Lock()
 		sending, *c.outgoing = *c.outgoing, sending
 		c.mu.Unlock()
-		signal(c.written)
+		c.written.Raise()
 		if _, err := sending.WriteTo(c.socket); err != nil {
 			return
 		}
 		if sending.Cap() > 4*maxOutgoing {
 			sending = bytes.Buffer{}
 		}
-	}
-}
-
-func signal(event chan struct{}) {
-	select {
-	case event <- struct{}{}:
-	default:
 	}
 }
 
@@ -242,7 +236,7 @@ func (c *conn) queue(frames ...*frame.Frame) int {
 	return c.outgoing.Len()
 }
 
-func (c *conn) flush() { signal(c.wake) }
+func (c *conn) flush() { c.wake.Raise() }
 
 // nudge answers a frame with a heart-beat. ActiveMQ's socket holds its next small
 // frame back until TCP has acknowledged the last, which otherwise takes 40 ms.

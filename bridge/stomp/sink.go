@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -52,7 +53,7 @@ type sink struct {
 	// pending has, for each receipt that is due, the sends that it confirms. A witness has none.
 	pending    map[uint64][]uint64
 	progressed bool
-	drained    chan struct{}
+	drained    wake.Signal
 }
 
 // maxWaitingBatches is how many batches a sink takes before Send waits.
@@ -231,7 +232,7 @@ func (s *sink) confirm(f *inbound) error {
 	s.progressed = s.progressed || len(s.pending[receipt]) > 0
 	delete(s.pending, receipt)
 	if len(s.pending) == 0 {
-		signal(s.drained)
+		s.drained.Raise()
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter bridge.Reporter) (bridge.Sink, error) {
@@ -61,6 +62,6 @@ func (b *broker) newSink(c *conn, destination string, spec bridge.SinkSpec, repo
 		broker: b, address: spec.Address, conn: c, lessons: b.lessonsFor(spec.Address), reporter: reporter,
 		batches: make(chan []bridge.Envelope, maxWaitingBatches), stopped: make(chan struct{}),
 		encoder: encoder{dialect: c.dialect, destination: destination, kind: spec.Address.Kind},
-		pending: map[uint64][]uint64{}, drained: make(chan struct{}, 1), questions: rate.NewLimiter(1, questionBurst),
+		pending: map[uint64][]uint64{}, drained: wake.NewSignal(), questions: rate.NewLimiter(1, questionBurst),
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/bridge/internal/prefetch"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/internal/wire"
 	"github.com/wasmrouter/wasmrouter/message"
 )
@@ -35,7 +36,8 @@ type source struct {
 	// prefetch is how many messages the broker was asked to send ahead.
 	prefetch int
 	// arrived tells Receive to look again. acked tells the reader to, and closing to give up.
-	arrived, acked, closing chan struct{}
+	arrived, acked wake.Signal
+	closing        chan struct{}
 
 	mu     sync.Mutex
 	window *prefetch.Window[string]
@@ -82,7 +84,7 @@ func (s *source) deliver(f *inbound) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.window.Arrive(prefetch.Arrival[string]{Delivery: delivery, Handle: f.ackID(), Size: f.size, Failures: uint32(failures)})
-	signal(s.arrived)
+	s.arrived.Raise()
 	if s.sinceAck++; s.conn.dialect == activeMQ && s.sinceAck == activeMQPage && s.window.Held().Count < s.spec.Window && s.readsPages() {
 		s.sinceAck = 0
 		askForNextPage(s.conn, s.destination)

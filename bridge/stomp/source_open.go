@@ -12,6 +12,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/bridge/internal/prefetch"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -47,7 +48,7 @@ func (b *broker) openSource(ctx context.Context, spec bridge.SourceSpec) (*sourc
 		varies:   spec.Address.Kind == message.Raw || spec.Address.Kind == message.Topic && hasWildcard(spec.Address.Name),
 		prefetch: b.lessonsFor(spec.Address).prefetchFor(spec.Window),
 		window:   prefetch.NewWindow[string](prefetch.Load{Count: spec.Window, Bytes: spec.WindowBytes}),
-		arrived:  make(chan struct{}, 1), acked: make(chan struct{}, 1), closing: make(chan struct{}),
+		arrived:  wake.NewSignal(), acked: wake.NewSignal(), closing: make(chan struct{}),
 	}
 	var err error
 	switch {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/bridge/nats"
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+	"github.com/wasmrouter/wasmrouter/router"
 	"github.com/wasmrouter/wasmrouter/store/jetstream"
 	"github.com/wasmrouter/wasmrouter/store/storetest"
 )
@@ -20,7 +21,7 @@ func TestStoreOnABroker(t *testing.T) {
 	defer store.Close()
 	spec := storetest.Spec("east", "west")
 	spec.Partitions = 2
-	replica := store.For(jetstream.Claim{}).Join(spec)
+	replica := store.For(jetstream.Claim{}).Join(spec, router.Pauses{})
 	lease, err := replica.Await(t.Context())
 	storetest.Must(t, err)
 	log, err := lease.OpenLog(t.Context())

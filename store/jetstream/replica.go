@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/router"
-	"github.com/wasmrouter/wasmrouter/store/internal/wake"
 )
 
 // replica is one route's membership. It has three goroutines, so that none waits for

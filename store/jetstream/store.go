@@ -23,8 +23,8 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/router"
-	"github.com/wasmrouter/wasmrouter/store/internal/wake"
 )
 
 // DefaultLease is the lease time unless the options set one.

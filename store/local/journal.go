@@ -12,7 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/wasmrouter/wasmrouter/store/internal/wake"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 const (

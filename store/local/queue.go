@@ -6,9 +6,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/router"
 	"github.com/wasmrouter/wasmrouter/store/internal/record"
-	"github.com/wasmrouter/wasmrouter/store/internal/wake"
 )
 
 // lookAhead is how many shares are found with one seek.

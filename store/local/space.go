@@ -7,7 +7,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/wasmrouter/wasmrouter/store/internal/wake"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 const (

@@ -22,9 +22,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/router"
 	"github.com/wasmrouter/wasmrouter/store/internal/record"
-	"github.com/wasmrouter/wasmrouter/store/internal/wake"
 )
 
 const (

@@ -27,8 +27,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/router"
-	"github.com/wasmrouter/wasmrouter/store/internal/wake"
 )
 
 // Log is one partition of a route's log.

@@ -6,9 +6,9 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/router"
 	"github.com/wasmrouter/wasmrouter/store/internal/record"
-	"github.com/wasmrouter/wasmrouter/store/internal/wake"
 )
 
 // A destination reads this far ahead over all partitions, and at least so far in each.

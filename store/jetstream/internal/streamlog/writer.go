@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wasmrouter/wasmrouter/store/internal/wake"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 const (

@@ -1,4 +1,4 @@
-// Package wake has the two ways in which a store's goroutines wake each other.
+// Package wake has the two ways in which goroutines wake each other.
 package wake
 
 // Signal wakes one receiver, however often it was raised.
