@@ -1,17 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	_ "embed"
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
-
-	"github.com/wasmrouter/wasmrouter/internal/userdir"
 )
 
 // object is a piece of Bento's config, which is written as JSON.
@@ -174,22 +168,4 @@ func (s bentoSettings) output(j *job) object {
 		headers["Nats-Msg-Id"] = "${! @id }"
 	}
 	return object{"nats_jetstream": object{"urls": []string{j.to.login()}, "subject": j.to.name, "headers": headers, "max_in_flight": s.inFlight}}
-}
-
-const guestFile = "guest.wasm"
-
-//go:embed guest.rs
-var guestSource string
-
-// buildGuest uses the Rust that scripts/install-rust installed, or else the user's own.
-func buildGuest(ctx context.Context, dir string) error {
-	cache, _ := userdir.Path() // without one, nothing is found
-	installed, _ := exec.LookPath(filepath.Join(cmp.Or(os.Getenv("WASMROUTER_BROKERS"), cache), "rust", "bin", "rustc"))
-	command := exec.CommandContext(ctx, cmp.Or(installed, "rustc"), "--edition=2021", "--target=wasm32-unknown-unknown", "--crate-type=cdylib",
-		"-Copt-level=3", "-Cpanic=abort", "-Clto", "-Cstrip=symbols", "-Clink-arg=-zstack-size=65536", "-o", filepath.Join(dir, guestFile), "-")
-	command.Stdin = strings.NewReader(guestSource)
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("building Bento's guest, which needs the Rust from scripts/install-rust: %w\n%s", err, output)
-	}
-	return nil
 }

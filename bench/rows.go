@@ -107,10 +107,11 @@ func featureRows() []row {
 		name: "wasm", title: "WASM ID extraction", from: jetStream, to: jetStream, load: workload{messages: 100_000},
 		contenders: []contender{router("filter", routerSettings{
 			inRoute: "filter \"id\" {\nmodule = \"builtin:jsonid\"\nconfig = { path = \"id\" }\n}",
-		}), wasmBento},
+		}), withRustFilter("rust-filter"), wasmBento},
 		targets: []target{
 			{of: "filter", figure: rate, times: 2, peers: []string{"bento"}},
 			{of: "filter", figure: memory, times: 0.25, peers: []string{"bento"}},
+			{of: "rust-filter", figure: memory, times: 0.25, peers: []string{"bento"}},
 		},
 	}, {
 		name: "latency", title: "Latency at 1,000 msg/s", from: jetStream, to: jetStream, load: workload{messages: 5 * pacedRate}, method: paced,

@@ -111,7 +111,7 @@ func (t target) yardstick(r result) (name string, best float64) {
 
 // printTargets leaves out each target that lacks a figure on either side.
 func printTargets(out io.Writer, results []result) error {
-	table, heading := newTable(out), "\npath\tfigure\ttarget\tours\ttheirs\tratio\tverdict\n"
+	table, heading := newTable(out), "\npath\tcontender\tfigure\ttarget\tours\ttheirs\tratio\tverdict\n"
 	for _, r := range results {
 		for _, t := range r.targets {
 			ours := t.figure.median(r.runs[t.of])
@@ -128,8 +128,8 @@ func printTargets(out io.Writer, results []result) error {
 			if met {
 				verdict = "met"
 			}
-			fmt.Fprintf(table, "%s%s\t%s\t%s %gx %s\t%s\t%s\t%.2f\t%s\n", heading,
-				r.title, t.figure.name, bound, t.times, peer, t.figure.format(ours), t.figure.format(theirs), ratio, verdict)
+			fmt.Fprintf(table, "%s%s\t%s\t%s\t%s %gx %s\t%s\t%s\t%.2f\t%s\n", heading,
+				r.title, t.of, t.figure.name, bound, t.times, peer, t.figure.format(ours), t.figure.format(theirs), ratio, verdict)
 			heading = ""
 		}
 	}

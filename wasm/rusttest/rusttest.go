@@ -13,8 +13,8 @@ import (
 	"github.com/wasmrouter/wasmrouter/wasm"
 )
 
-// find prefers the user's own Rust to the one from scripts/install-rust.
-var find = sync.OnceValue(func() error {
+// Find puts such a Rust on the process's PATH. It prefers the user's own to the one from scripts/install-rust.
+var Find = sync.OnceValue(func() error {
 	if wasm.CheckRust(context.Background(), ".") == nil {
 		return nil
 	}
@@ -26,11 +26,11 @@ var find = sync.OnceValue(func() error {
 	return wasm.CheckRust(context.Background(), ".")
 })
 
-// Require puts such a Rust on the process's PATH. If there is none it skips the
+// Require calls Find. If there is none it skips the
 // test, or in CI fails it.
 func Require(t testing.TB) {
 	t.Helper()
-	if err := find(); err != nil && os.Getenv("CI") == "true" {
+	if err := Find(); err != nil && os.Getenv("CI") == "true" {
 		t.Fatalf("CI must run every test; run scripts/install-rust (%v)", err)
 	} else if err != nil {
 		t.Skipf("it needs Rust; run scripts/install-rust (%v)", err)
