@@ -117,14 +117,11 @@ func (d *dispatcher) round() {
 	d.wakeSleepers()
 	d.continueSweep()
 	d.settle()
+	d.sendReady() // so that the broker has work while the store is read
 	for d.admit() {
 		d.settle()
 	}
-	if d.maySend() {
-		for _, o := range d.outlets() {
-			d.send(o)
-		}
-	}
+	d.sendReady()
 	d.applyChange()
 	if len(d.touched) > 0 {
 		d.work.Raise()
@@ -143,6 +140,14 @@ func (d *dispatcher) takeShare() {
 
 // isPartitioned says that no barrier here could stop the whole route.
 func (d *dispatcher) isPartitioned() bool { return d.partitions() > 1 }
+
+func (d *dispatcher) sendReady() {
+	if d.maySend() {
+		for _, o := range d.outlets() {
+			d.send(o)
+		}
+	}
+}
 
 func (d *dispatcher) maySend() bool { return !d.paused && !d.routePaused && !d.windingDown }
 
