@@ -179,9 +179,9 @@ func TestVerdictsAndChart(t *testing.T) {
 	if err := printTargets(&out, results); err != nil {
 		t.Fatal(err)
 	}
-	const want = "path figure target ours theirs ratio verdict " +
-		"RabbitMQ to RabbitMQ msg/s at least 1x shovel 200 400 0.50 missed " +
-		"RabbitMQ to RabbitMQ own CPU at most 0.5x shovel-apart 4.0 10.0 0.40 met"
+	const want = "path contender figure target ours theirs ratio verdict " +
+		"RabbitMQ to RabbitMQ router msg/s at least 1x shovel 200 400 0.50 missed " +
+		"RabbitMQ to RabbitMQ router own CPU at most 0.5x shovel-apart 4.0 10.0 0.40 met"
 	if got := strings.Join(strings.Fields(out.String()), " "); got != want {
 		t.Errorf("got:\n%s", &out)
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"hash/crc32"
 	"time"
+
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 // backoff is a delay that doubles with each failure.
@@ -38,5 +40,5 @@ func (r *reconnector) wait(ctx context.Context, didWork bool) {
 		r.failures = 0
 	}
 	r.failures++
-	sleep(ctx, time.Duration(float64(reconnectBackoff.after(r.failures))*(1-r.jitter)))
+	_ = wake.After(ctx, time.Duration(float64(reconnectBackoff.after(r.failures))*(1-r.jitter)))
 }

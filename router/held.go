@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -174,7 +175,7 @@ func (p *Pipeline) Skip(ctx context.Context, destination, unit string) (skipped 
 		})
 		switch {
 		case errors.Is(err, errBeingTried) && ctx.Err() == nil:
-			sleep(ctx, 10*time.Millisecond)
+			_ = wake.After(ctx, 10*time.Millisecond)
 		case errors.Is(err, ErrNotFound) && len(skipped) > 0:
 			return skipped, nil
 		case err == nil && len(skipped) == 0 && len(found) > 0:

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -177,7 +178,7 @@ func (in *intake) append(ctx context.Context, deliveries []bridge.Delivery) erro
 		lasting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 		defer giveUp()
 		defer context.AfterFunc(ctx, func() {
-			sleep(lasting, route.DrainTimeout)
+			_ = wake.After(lasting, route.DrainTimeout)
 			giveUp()
 		})()
 		ctx = lasting

@@ -1,9 +1,7 @@
 package router
 
 import (
-	"context"
 	"sync"
-	"time"
 
 	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
@@ -38,12 +36,4 @@ func (m *mailbox[T]) take(spent []T) []T {
 	items := m.items
 	m.items = spent[:0]
 	return items
-}
-
-// sleep waits for the duration, or until ctx ends.
-func sleep(ctx context.Context, duration time.Duration) {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 var errReattach = errors.New("an operator asked for the unreadable messages to be tried again")
@@ -36,7 +37,7 @@ func (s *shift) readSource(ctx context.Context) {
 		}
 		if spec.StandingBy = errors.Is(err, bridge.ErrStandby); spec.StandingBy {
 			s.pipeline.source.standBy(err)
-			sleep(ctx, standbyRetry)
+			_ = wake.After(ctx, standbyRetry)
 			continue
 		}
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -75,18 +76,9 @@ func (c *connection) flush(ctx context.Context) error {
 	err := c.core.FlushWithContext(ctx)
 	// An objection comes ahead of the answer, but the library hands it over on another goroutine.
 	for err == nil && !c.hasHandledErrors() {
-		err = cmp.Or(context.Cause(c.life), pause(ctx, time.Millisecond))
+		err = cmp.Or(context.Cause(c.life), wake.After(ctx, time.Millisecond))
 	}
 	return c.explain(err)
-}
-
-func pause(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-time.After(duration):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
 
 // stuckAfter is how long a write to a shared link may hold up one who is leaving it.

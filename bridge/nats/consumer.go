@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 const (
@@ -132,7 +133,7 @@ func (c *consumer) outwaitPulls(ctx context.Context, state *jetstream.ConsumerIn
 		if time.Now().After(deadline) {
 			return fmt.Errorf("another client is pulling from %s, and two readers would break the order", c)
 		}
-		if err := pause(ctx, pollInterval); err != nil {
+		if err := wake.After(ctx, pollInterval); err != nil {
 			return err
 		}
 		if state, err = c.consumerInfo(ctx, c.name); err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 // peeker reads a stream's messages by their numbers, which no consumer notices.
@@ -40,7 +41,7 @@ func (p *peeker) Receive(ctx context.Context, batch []bridge.Delivery) ([]bridge
 			return append(batch, p.deliveryOf(stored)), nil
 		}
 		if err == nil {
-			err = pause(ctx, 4*pollInterval)
+			err = wake.After(ctx, 4*pollInterval)
 		}
 		if err != nil {
 			return batch, p.explain(err)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 // A settler finds a doubtful send by its Nats-Msg-Id. The message arrived if its
@@ -64,7 +65,7 @@ func (s *settler) refresh(created int64) error {
 		interval = min(interval, leaderCheck)
 	}
 	for {
-		if err := pause(s.life, interval); err != nil {
+		if err := wake.After(s.life, interval); err != nil {
 			return err
 		}
 		switch now, err := s.look(s.life); {

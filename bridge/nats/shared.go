@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 // The readers of a shared subscription pull from one consumer. None can tell what
@@ -19,7 +21,7 @@ const (
 
 func (s *source) keepAlive() error {
 	for {
-		if err := pause(s.life, sharedAckWait/4); err != nil {
+		if err := wake.After(s.life, sharedAckWait/4); err != nil {
 			return err
 		}
 		if err := s.tellOfUnacked(stillWorking); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 // A message marked as a trace goes the way of any other, as far as the stream's
@@ -99,7 +100,7 @@ func (q *queue) awaitCommitted(ctx context.Context) (sight, error) {
 	// Followers answer in order. Of two answers, the second is to something that was sent after the wait began.
 	for quiet, answers := first, 0; err == nil && answers < 2; {
 		var now *jetstream.StreamInfo
-		if err = pause(ctx, 4*pollInterval); err == nil {
+		if err = wake.After(ctx, 4*pollInterval); err == nil {
 			now, err = q.current(ctx)
 		}
 		switch {

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 // ledger is the source's count of deliveries and of missing acks, beside the server's.
@@ -32,7 +33,7 @@ func (s *source) watch() error {
 	}
 	previous, changed := ledger{}, time.Now()
 	for {
-		if err := pause(s.life, interval); err != nil {
+		if err := wake.After(s.life, interval); err != nil {
 			return err
 		}
 		before := s.lastDelivery()
@@ -113,7 +114,7 @@ func (s *watchedSink) Close() error {
 func (s *watchedSink) watch(q *queue) error {
 	var sent time.Time
 	for opened := termOf(q.info.Cluster); ; {
-		if err := pause(q.life, leaderCheck); err != nil {
+		if err := wake.After(q.life, leaderCheck); err != nil {
 			return err
 		}
 		if s.hasSent.Swap(false) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/bridge/stomp"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -126,7 +127,7 @@ func (t *trial) settleAfresh(ctx context.Context, sender bridge.Key, doubt bridg
 			defer second.close()
 			return second.Sink.(bridge.Settler).Settle(ctx, doubt)
 		}
-		if pause(ctx, 100*time.Millisecond) != nil {
+		if wake.After(ctx, 100*time.Millisecond) != nil {
 			return nil, err
 		}
 	}
@@ -159,7 +160,7 @@ func (t *trial) expiry(ctx context.Context) (Answer, string, error) {
 	if err := t.send(ctx, bridge.Key{}, brief, lasting); err != nil {
 		return NotTested, "", err
 	}
-	if err := pause(ctx, 2*life); err != nil {
+	if err := wake.After(ctx, 2*life); err != nil {
 		return NotTested, "", err
 	}
 	got, err := t.take(ctx, t.spec(), "lasting")

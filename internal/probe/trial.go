@@ -12,6 +12,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/internal/transfer"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -174,7 +175,7 @@ func openSource(ctx context.Context, broker bridge.Broker, spec bridge.SourceSpe
 		if ctx.Err() == nil || reason == nil {
 			reason = err
 		}
-		if pause(ctx, 100*time.Millisecond) != nil {
+		if wake.After(ctx, 100*time.Millisecond) != nil {
 			return nil, reason
 		}
 	}
@@ -224,13 +225,4 @@ func (t *trial) drain(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	return labels[:len(labels)-1], nil
-}
-
-func pause(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-time.After(duration):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -1,5 +1,20 @@
-// Package wake has the two ways in which goroutines wake each other.
+// Package wake has the ways in which a goroutine is woken.
 package wake
+
+import (
+	"context"
+	"time"
+)
+
+// After waits for that long, or returns why ctx has ended first.
+func After(ctx context.Context, length time.Duration) error {
+	select {
+	case <-time.After(length):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
 
 // Signal wakes one receiver, however often it was raised.
 type Signal chan struct{}

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/store/jetstream/internal/streamlog"
 )
 
@@ -107,7 +108,7 @@ func (r *replica) stake(ctx context.Context, site *site) error {
 			// Even an unchanged claim is written, since a server that lags may have answered the read.
 			err = site.saveClaim(ctx, r.spec.Route, r.claim, revision)
 		}
-		if !isConflict(err) || !pause(ctx, spread(r.store.timing().retry())) {
+		if !isConflict(err) || wake.After(ctx, spread(r.store.timing().retry())) != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/router"
 	"github.com/wasmrouter/wasmrouter/store/jetstream/internal/streamlog"
 )
@@ -96,7 +97,7 @@ func (l *lease) renew(ctx context.Context) {
 	// It is a timer of its own because a write can be stuck.
 	runsOut := time.AfterFunc(l.remaining(), l.lose)
 	defer runsOut.Stop()
-	for wait := spread(store.timing().renewal()); pause(ctx, wait) && l.IsValid(); {
+	for wait := spread(store.timing().renewal()); wake.After(ctx, wait) == nil && l.IsValid(); {
 		store.mu.Lock()
 		revision := l.revision
 		store.mu.Unlock()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/router"
 	"github.com/wasmrouter/wasmrouter/store/jetstream/internal/streamlog"
@@ -38,7 +39,7 @@ func Probe(ctx context.Context, options Options) (probed Probed, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	var guard sync.WaitGroup
 	guard.Go(func() {
-		for pause(ctx, store.timing().retry()) && store.denial() == nil {
+		for wake.After(ctx, store.timing().retry()) == nil && store.denial() == nil {
 		}
 		cancel()
 	})
@@ -74,7 +75,7 @@ func roundTrip(ctx context.Context, r *replica) error {
 		err = <-done
 	}
 	var read []*router.Entry
-	for err == nil && len(read) == 0 && pause(ctx, time.Millisecond) {
+	for err == nil && len(read) == 0 && wake.After(ctx, time.Millisecond) == nil {
 		read, err = queue.Read(make([]*router.Entry, 0, 1), 1)
 	}
 	if err == nil {

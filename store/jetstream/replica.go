@@ -141,7 +141,7 @@ func (r *replica) Await(ctx context.Context) (router.Lease, error) {
 		var err error
 		s.unlocked(func() {
 			if err = l.win(ctx, revision); err != nil {
-				pause(ctx, s.timing().retry())
+				_ = wake.After(ctx, s.timing().retry())
 			}
 		})
 		if err == nil {

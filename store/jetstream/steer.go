@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/store/jetstream/internal/streamlog"
 )
 
@@ -174,7 +175,7 @@ func (r *replica) enrol(ctx context.Context) {
 			inVain = 1
 		}
 		last = time.Now()
-		pause(ctx, min(s.timing().backoff(inVain), s.timing().request(), longestPoll))
+		_ = wake.After(ctx, min(s.timing().backoff(inVain), s.timing().request(), longestPoll))
 		select {
 		case <-r.toEnrol: // those doubts may be the ones just settled
 		default:

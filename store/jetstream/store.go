@@ -181,14 +181,5 @@ func (r *replica) write(ctx context.Context, key string, value card, change func
 
 var errNotConnected = errors.New("connecting to the broker")
 
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // spread is from half of d to all of it, so that keys which began together are not renewed together.
 func spread(d time.Duration) time.Duration { return d - mathrand.N(d/2) }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 // One watch serves all routes. A watch can stall without a word, when the server
@@ -64,7 +66,7 @@ func (s *Store) run() {
 			s.leaveDeafServer(core)
 		}
 		s.setFault(err)
-		if !pause(s.life, min(s.timing().backoff(failures), s.timing().request())) {
+		if wake.After(s.life, min(s.timing().backoff(failures), s.timing().request())) != nil {
 			return
 		}
 	}
@@ -132,7 +134,7 @@ func (s *Store) attend(core *nats.Conn) error {
 	if old := s.site.Swap(found); found.lease != s.options.Lease && (old == nil || old.lease != found.lease) {
 		s.options.Logger.Warn("the store keeps the lease time of the replicas that are running; to change it, stop them all", "lease", found.lease)
 	}
-	for pause(s.life, gatherJoins) {
+	for wake.After(s.life, gatherJoins) == nil {
 		if err := s.watch(found); err != nil {
 			return fmt.Errorf("cannot watch the bucket %s: %w", found.leases.Bucket(), err)
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/store/internal/record"
 )
 
@@ -26,7 +27,7 @@ func (l *Log) check(err error) error {
 
 // every repeats a job for as long as the log lives.
 func (l *Log) every(interval time.Duration, job func() error) {
-	for pause(l.alive, interval) == nil && l.check(job()) == nil { //nolint:revive // the condition does the work
+	for wake.After(l.alive, interval) == nil && l.check(job()) == nil { //nolint:revive // the condition does the work
 	}
 }
 

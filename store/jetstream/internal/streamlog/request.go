@@ -12,6 +12,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 // The server's error codes.
@@ -54,15 +56,6 @@ func isFinal(err error) bool {
 			func(final error) bool { return errors.Is(err, final) })
 }
 
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-time.After(length):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
 // persist repeats an attempt until it succeeds, fails for good, or ctx ends. The first
 // attempts get little time, since an answer that was lost with a leader never comes.
 func (s *stream) persist(ctx context.Context, attempt func(patience time.Duration) error) error {
@@ -80,7 +73,7 @@ func (s *stream) persist(ctx context.Context, attempt func(patience time.Duratio
 		if tries%64 == 8 {
 			s.logger.Warn("the store does not answer or refuses; trying again", "stream", s.name, "error", err)
 		}
-		if ended := pause(ctx, shortPause*time.Duration(min(tries, 6))); ended != nil {
+		if ended := wake.After(ctx, shortPause*time.Duration(min(tries, 6))); ended != nil {
 			return fmt.Errorf("%w (the last try: %v)", ended, err) //nolint:errorlint // callers must not act on the last try
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 )
 
 const (
@@ -115,7 +116,7 @@ func (s *stream) declare(ctx context.Context, o Options) (Layout, error) {
 		_, _ = rand.Read(first.head.ID[:]) // never fails
 		pieces := s.cut(nil, s.journal(0), first.encode())
 		_, err := s.publish(ctx, s.timeout, pieces, new(uint64))
-		for tries := 0; hasCode(err, codeWriteUnderWay) && tries < 40 && pause(ctx, shortPause) == nil; tries++ {
+		for tries := 0; hasCode(err, codeWriteUnderWay) && tries < 40 && wake.After(ctx, shortPause) == nil; tries++ {
 			_, err = s.publish(ctx, s.timeout, pieces, new(uint64))
 		}
 		if err != nil && !hasCode(err, codeWrongLast) { // which means that another replica was first

@@ -101,7 +101,7 @@ func (l *Log) squeezeIn(steps []*step) error {
 		err := l.writeSteps(one, unplaced(one), nil)
 		if isFull(err) {
 			l.writer.work.Raise()
-			return pause(l.alive, pollEvery)
+			return wake.After(l.alive, pollEvery)
 		}
 		if err = cmp.Or(err, l.sweep()); err != nil {
 			return err
