@@ -50,7 +50,12 @@ func TestRoutersAgreeOnTheBrokerID(t *testing.T) {
 	if ids = slices.Compact(ids); len(ids) != 1 || ids[0] == "" {
 		t.Errorf("the IDs are %q", ids)
 	}
-	if state, err := management.Inspect(ctx, conn, identityQueue); err != nil || state.Ready != 1 {
+	// The last reader's message is back only once the broker has seen its connection end.
+	state, err := management.Inspect(ctx, conn, identityQueue)
+	for err == nil && state.Ready == 0 {
+		state, err = management.Inspect(ctx, conn, identityQueue)
+	}
+	if err != nil || state.Ready != 1 {
 		t.Errorf("the queue is left as %+v, %v", state, err)
 	}
 	restricted := topic.Endpoint()

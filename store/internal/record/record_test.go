@@ -39,7 +39,7 @@ func TestRoundTrip(t *testing.T) {
 
 // A field that is added to an entry or a message must be stored, or named here.
 func TestSamplesHaveEveryField(t *testing.T) {
-	notInRecord := []string{"Position", "Parked", "Marks"}
+	notInRecord := []string{"Position", "Parked", "Mended", "Marks"}
 	var entries, messages []reflect.Value
 	for _, entry := range storetest.Samples("0") {
 		entries, messages = append(entries, reflect.ValueOf(*entry)), append(messages, reflect.ValueOf(*entry.Message))

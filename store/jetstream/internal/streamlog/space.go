@@ -17,8 +17,8 @@ import (
 
 const (
 	ballastSize = 2 * maxPiece
-	// Appends leave an eighth of the account's limit, or room for each destination to
-	// park all that the route has if that is more, but no more than this.
+	// Appends leave an eighth of the account's limit, and room for each destination to
+	// park all that the route has, but no more than this together.
 	maxReserve = 256 << 20
 )
 
@@ -109,7 +109,7 @@ func roomIn(account *jetstream.AccountInfo, replicas int, stored, destinations i
 		return math.MaxInt64
 	}
 	free := (limit - used) / copies
-	return max(free-maxReserve/copies, min(free-limit/8/copies, (free-destinations*stored)/(destinations+1)))
+	return max(free-maxReserve/copies, (free-limit/8/copies-destinations*stored)/(destinations+1))
 }
 
 // renewBallast lays it unless it is there, and leaves its time at zero if that did not work.
