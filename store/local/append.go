@@ -155,7 +155,9 @@ func (l *log) cut(entries []*router.Entry, each func(number uint64, batch []*rou
 
 func sizeOf(entries []*router.Entry) (size int64) {
 	for _, entry := range entries {
-		size += int64(entry.Size())
+		if entry != nil { // a batch that is read back lacks those that are finished
+			size += int64(entry.Size())
+		}
 	}
 	return size
 }

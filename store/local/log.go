@@ -25,6 +25,8 @@ type log struct {
 
 	duplicates, discarded atomic.Int64
 	closed                atomic.Bool
+	// readers read ahead for the queues. One is started only under mu, and before the log is closed.
+	readers sync.WaitGroup
 
 	// intake puts appends in a row, and guards the identities. It is taken before mu.
 	intake     sync.Mutex
@@ -228,6 +230,7 @@ func (l *log) Close() error {
 // writeOut commits what is only in memory, and ends the use of the log.
 func (l *log) writeOut() error {
 	l.closed.Store(true)
+	defer l.readers.Wait()
 	l.intake.Lock()
 	defer l.intake.Unlock()
 	l.mu.Lock()

@@ -30,6 +30,9 @@ type queue struct {
 	// Only the queue's user touches the rest.
 	scanFrom uint64
 	upcoming []*share
+	// decoded has some of the upcoming, and decoding, unless nil, will bring the next.
+	decoded  decodedBatches
+	decoding <-chan decodedBatches
 	// open are the shares that were read and are not finished.
 	open map[uint64]*share
 	// reading is the newest of them, and unread the mask of what Read has yet to give.
@@ -75,12 +78,16 @@ func (q *queue) Read(batch []*router.Entry, maxBytes int) ([]*router.Entry, erro
 func (q *queue) advance() error {
 	next, err := q.nextShare()
 	if next == nil {
+		q.decoded, q.decoding = nil, nil // those were taken from the tail
 		return err
 	}
 	l := q.log
 	if next.memory != nil {
 		q.reading = next.memory.entries
 	} else if q.reading = l.store.tail.take(batchID{q.id.log, next.batch}); q.reading == nil {
+		q.reading = q.takeAhead(next.batch)
+	}
+	if q.reading == nil {
 		if q.reading, err = readEntries(l.store.db, q.id.log.batchKey(next.batch), next.pending, l.route); err != nil {
 			return fmt.Errorf("a batch of route %q: %w", l.route.name, err)
 		}
@@ -95,7 +102,7 @@ func (q *queue) nextShare() (next *share, err error) {
 	end := l.readableEnd()
 	scanEnd := min(end, q.writtenEnd)
 	l.mu.Unlock()
-	if len(q.upcoming) == 0 && q.scanFrom < scanEnd {
+	if (len(q.upcoming) == 0 || q.decoding != nil && len(q.upcoming) < lookAhead/2) && q.scanFrom < scanEnd {
 		if err := q.findShares(scanEnd); err != nil {
 			return nil, err
 		}
