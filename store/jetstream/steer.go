@@ -56,15 +56,13 @@ func (r *replica) decide(now time.Time, t timing) (unused map[string]uint64, unt
 		r.seeks = seeks
 		r.toAnnounce.Raise()
 	}
-	// A replica that lacks one of the reader's destinations would leave its messages lying.
 	var seekers []string
-	readers := seen.readersEnds()
-	isFit := r.claim.Ends.sendsToAll(readers)
+	isFit := r.isFit(r.claim.Ends, seen)
 	if r.seeks && isFit {
 		seekers = append(seekers, s.self)
 	}
 	for _, member := range seen.members {
-		if member.Seeks && member.Replica != s.self && r.isKin(member) && member.Ends.sendsToAll(readers) {
+		if member.Seeks && member.Replica != s.self && r.isKin(member) && r.isFit(member.Ends, seen) {
 			seekers = append(seekers, member.Replica)
 		}
 	}
@@ -109,14 +107,15 @@ func (s sighting) holdersOf(partitions int) []string {
 	return holders
 }
 
-// readersEnds are those of the replica that holds partition zero, if one does.
-func (s sighting) readersEnds() Ends {
-	for _, member := range s.members {
-		if member.Replica == s.holders[0] {
-			return member.Ends
+// isFit is false of a replica that would leave a destination's messages lying: it lacks one
+// of the reader's or, while partition zero changes hands, has fewer than one who seeks it.
+func (r *replica) isFit(ends Ends, seen sighting) bool {
+	return !slices.ContainsFunc(seen.members, func(other card) bool {
+		if reader := seen.holders[0]; reader != "" {
+			return other.Replica == reader && !ends.sendsToAll(other.Ends)
 		}
-	}
-	return Ends{}
+		return other.Seeks && r.isKin(other) && other.Ends.sendsToAll(ends) && !ends.sendsToAll(other.Ends)
+	})
 }
 
 func (s sighting) isBeingMended() bool {
