@@ -82,7 +82,7 @@ func TestHeldUnitsMoveWithTheirPartitionsAndAreMendedThere(t *testing.T) {
 		send(t, from, inUnit(fmt.Sprint("u", n), fmt.Sprintf(`{"n":%d}`, n)))
 	}
 	config := func(path string, more ...string) string {
-		more = append(more, `guarantee = "exactly_once"`, filterBlock("jsonid", `{ path = "`+path+`" }`))
+		more = append(more, `guarantee = "exactly_once"`, `held_retry = "1s"`, filterBlock("jsonid", `{ path = "`+path+`" }`))
 		return withInTo(partitioned(from, to, more...), `when = "JMSType = 'wanted'"`)
 	}
 	first := startRouter(t, config("misspelt"))
