@@ -150,7 +150,7 @@ func TestAHeldRouteKeepsItsOrderWhileItGainsPartitions(t *testing.T) {
 	from, to := nats.Queue(t), nats.Queue(t)
 	send(t, from, text(`{"name":"x"}`), text(`{"name":"x","who":"x"}`))
 	config := func(path string) string {
-		return partitioned(from, to, filterBlock("jsonunit", `{ path = "`+path+`" }`))
+		return partitioned(from, to, `held_retry = "1s"`, filterBlock("jsonunit", `{ path = "`+path+`" }`))
 	}
 	running := startRouter(t, strings.Replace(config("who"), "partitions = 4", "partitions = 1", 1))
 	running.awaitStatus("the route is held", func(route router.RouteStatus) bool {
