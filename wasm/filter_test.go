@@ -12,6 +12,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/wasm"
+	"github.com/wasmrouter/wasmrouter/wasm/asm"
 )
 
 // fullMessage has every header, and a property of every type.
@@ -46,8 +47,8 @@ func wantEqual[T any](t *testing.T, got, want T) {
 // runsOnce sets a byte, and traps if it was set.
 func runsOnce() []byte {
 	const load8, store8, ifThen = "\x2d\x00\x00", "\x3a\x00\x00", "\x04\x40"
-	at := const32(60_000)
-	return guest{filter: at + load8 + ifThen + trap + end + at + const32(1) + store8}.assemble()
+	at := asm.Const32(60_000)
+	return asm.Guest{Filter: at + load8 + ifThen + asm.Trap + asm.End + at + asm.Const32(1) + store8}.Assemble()
 }
 
 func TestUnusedInstanceIsRetired(t *testing.T) {
@@ -80,13 +81,13 @@ func TestWhatIsPrintedIsLogged(t *testing.T) {
 }
 
 func TestNamesUnits(t *testing.T) {
-	if !loadProbe(t, wasm.Limits{}).NamesUnits() || load(t, wasm.Spec{Module: echo.assemble()}).NamesUnits() {
+	if !loadProbe(t, wasm.Limits{}).NamesUnits() || load(t, wasm.Spec{Module: echo.Assemble()}).NamesUnits() {
 		t.Error("NamesUnits does not follow the module's imports")
 	}
 }
 
 func TestClosedFilterRefuses(t *testing.T) {
-	filter := load(t, wasm.Spec{Module: guest{}.assemble()})
+	filter := load(t, wasm.Spec{Module: asm.Guest{}.Assemble()})
 	filter.Close()
 	if _, err := filter.Apply(&message.Message{}, nil); !errors.Is(err, wasm.ErrClosed) {
 		t.Fatalf("got error %v", err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/wasm"
+	"github.com/wasmrouter/wasmrouter/wasm/asm"
 )
 
 // A guest that is meant to run out of time gets little. Any other gets the
@@ -81,41 +82,41 @@ func wantStopped(t *testing.T, probe []byte, causes map[string]string) {
 }
 
 var hostileGuests = map[string]struct {
-	guest
+	asm.Guest
 	cause string
 }{
-	"loop":                 {guest{filter: loop + again + end}, "(timeout)"},
-	"loop_with_parameters": {guest{filter: const32(1) + const32(2) + "\x03" + number(typeTwoToOne) + again + end + drop}, "(timeout)"},
-	"call_tree":            {callTree(), "(timeout)"},
-	"bulk_fill":            {guest{pages: 256, filter: loop + const32(0) + const32(1) + const32(16<<20) + memoryFill + again + end}, "(timeout)"},
-	"table_fill": {guest{
-		filter:   loop + const32(0) + "\xd0\x70" + const32(1<<20) + "\xfc\x11\x00" + again + end,
-		sections: map[byte]string{4: vector("\x70\x00" + number(1<<20))},
+	"loop":                 {asm.Guest{Filter: asm.Loop + asm.Again + asm.End}, "(timeout)"},
+	"loop_with_parameters": {asm.Guest{Filter: asm.Const32(1) + asm.Const32(2) + "\x03" + asm.Number(asm.TypeTwoToOne) + asm.Again + asm.End + asm.Drop}, "(timeout)"},
+	"call_tree":            {asm.CallTree(), "(timeout)"},
+	"bulk_fill":            {asm.Guest{Pages: 256, Filter: asm.Loop + asm.Const32(0) + asm.Const32(1) + asm.Const32(16<<20) + asm.MemoryFill + asm.Again + asm.End}, "(timeout)"},
+	"table_fill": {asm.Guest{
+		Filter:   asm.Loop + asm.Const32(0) + "\xd0\x70" + asm.Const32(1<<20) + "\xfc\x11\x00" + asm.Again + asm.End,
+		Sections: map[byte]string{4: asm.Vector("\x70\x00" + asm.Number(1<<20))},
 	}, "(timeout)"},
-	"random": {guest{
-		imports: []string{importing("wasi_snapshot_preview1", "random_get", typeTwoToOne)},
-		pages:   256, filter: loop + const32(0) + const32(16<<20) + call(0) + drop + again + end,
+	"random": {asm.Guest{
+		Imports: []string{asm.Importing("wasi_snapshot_preview1", "random_get", asm.TypeTwoToOne)},
+		Pages:   256, Filter: asm.Loop + asm.Const32(0) + asm.Const32(16<<20) + asm.Call(0) + asm.Drop + asm.Again + asm.End,
 	}, "(timeout)"},
-	"grow":      {guest{filter: loop + const32(1) + memoryGrow + drop + again + end}, "(timeout)"},
-	"recursion": {guest{filter: call(3), helpers: []string{call(3)}}, "stack overflow"},
-	"indirect_recursion": {guest{
-		filter: call(3), helpers: []string{const32(0) + "\x11\x00\x00"},
-		sections: map[byte]string{4: vector("\x70\x00\x01"), 9: vector("\x00" + const32(0) + end + vector(number(3)))},
+	"grow":      {asm.Guest{Filter: asm.Loop + asm.Const32(1) + asm.MemoryGrow + asm.Drop + asm.Again + asm.End}, "(timeout)"},
+	"recursion": {asm.Guest{Filter: asm.Call(3), Helpers: []string{asm.Call(3)}}, "stack overflow"},
+	"indirect_recursion": {asm.Guest{
+		Filter: asm.Call(3), Helpers: []string{asm.Const32(0) + "\x11\x00\x00"},
+		Sections: map[byte]string{4: asm.Vector("\x70\x00\x01"), 9: asm.Vector("\x00" + asm.Const32(0) + asm.End + asm.Vector(asm.Number(3)))},
 	}, "stack overflow"},
-	"wild_load":     {guest{filter: const32(-8) + "\x29\x00\x00"}, "out of bounds memory access"},
-	"reply_outside": {guest{filter: const64(65_000<<32 | 1000)}, "bad pointer"},
-	"reply_wraps":   {guest{filter: const64(-1)}, "bad pointer"},
-	"reply_empty":   {guest{filter: const64(8 << 32)}, "bad reply"},
-	"log_outside": {guest{
-		imports: []string{importing("router_v1", "log", typeThreeToNone)},
-		filter:  const32(0) + const32(-4) + const32(8) + call(0),
+	"wild_load":     {asm.Guest{Filter: asm.Const32(-8) + "\x29\x00\x00"}, "out of bounds memory access"},
+	"reply_outside": {asm.Guest{Filter: asm.Const64(65_000<<32 | 1000)}, "bad pointer"},
+	"reply_wraps":   {asm.Guest{Filter: asm.Const64(-1)}, "bad pointer"},
+	"reply_empty":   {asm.Guest{Filter: asm.Const64(8 << 32)}, "bad reply"},
+	"log_outside": {asm.Guest{
+		Imports: []string{asm.Importing("router_v1", "log", asm.TypeThreeToNone)},
+		Filter:  asm.Const32(0) + asm.Const32(-4) + asm.Const32(8) + asm.Call(0),
 	}, "bad pointer"},
 }
 
 func TestHostileGuestIsStopped(t *testing.T) {
 	for name, hostile := range hostileGuests {
 		t.Run(name, func(t *testing.T) {
-			filter := load(t, wasm.Spec{Module: hostile.assemble(), Limits: limitsFor(hostile.cause)})
+			filter := load(t, wasm.Spec{Module: hostile.Assemble(), Limits: limitsFor(hostile.cause)})
 			for range 2 {
 				wantFailure(t, filter, &message.Message{}, hostile.cause)
 			}
@@ -130,11 +131,11 @@ func TestStartIsLimited(t *testing.T) {
 		config, cause string
 	}{
 		"sleep":           {probe, `{"at_start":"sleep"}`, "(start_timeout)"},
-		"start_section":   {guest{helpers: []string{loop + again + end}, sections: map[byte]string{8: number(3)}}.assemble(), "", "(start_timeout)"},
-		"start_recursion": {guest{helpers: []string{call(3)}, sections: map[byte]string{8: number(3)}}.assemble(), "", "start function"},
-		"large_memory":    {guest{pages: 65536}.assemble(), "", "(max_memory)"},
-		"inbox_outside":   {guest{inbox: -1}.assemble(), "", "bad pointer"},
-		"odd_reply":       {guest{start: const64(1)}.assemble(), "", "bad reply"},
+		"start_section":   {asm.Guest{Helpers: []string{asm.Loop + asm.Again + asm.End}, Sections: map[byte]string{8: asm.Number(3)}}.Assemble(), "", "(start_timeout)"},
+		"start_recursion": {asm.Guest{Helpers: []string{asm.Call(3)}, Sections: map[byte]string{8: asm.Number(3)}}.Assemble(), "", "start function"},
+		"large_memory":    {asm.Guest{Pages: 65536}.Assemble(), "", "(max_memory)"},
+		"inbox_outside":   {asm.Guest{Inbox: -1}.Assemble(), "", "bad pointer"},
+		"odd_reply":       {asm.Guest{Start: asm.Const64(1)}.Assemble(), "", "bad reply"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			wantLoadError(t, wasm.Spec{Module: test.module, Config: []byte(test.config), Limits: limitsFor(test.cause)}, test.cause)
@@ -152,11 +153,11 @@ func TestOneLongJSONCallIsTimed(t *testing.T) {
 
 // A guest that never left to Go would stop the collector, and the process with it.
 func TestSpinningGuestYieldsAndCloses(t *testing.T) {
-	filter := load(t, wasm.Spec{Limits: wasm.Limits{Timeout: time.Hour}, Module: guest{
-		imports: []string{importing("router_v1", "count", typeThreeToNone)},
-		inbox:   8, filter: const32(0) + const32(1) + const32(1) + call(0) + loop + again + end,
-		sections: map[byte]string{11: vector("\x00" + const32(0) + end + sized("n"))},
-	}.assemble()})
+	filter := load(t, wasm.Spec{Limits: wasm.Limits{Timeout: time.Hour}, Module: asm.Guest{
+		Imports: []string{asm.Importing("router_v1", "count", asm.TypeThreeToNone)},
+		Inbox:   8, Filter: asm.Const32(0) + asm.Const32(1) + asm.Const32(1) + asm.Call(0) + asm.Loop + asm.Again + asm.End,
+		Sections: map[byte]string{11: asm.Vector("\x00" + asm.Const32(0) + asm.End + asm.Sized("n"))},
+	}.Assemble()})
 	result := make(chan error)
 	go func() {
 		_, err := filter.Apply(&message.Message{}, nil)

@@ -13,10 +13,11 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/wasm"
+	"github.com/wasmrouter/wasmrouter/wasm/asm"
 )
 
 func withSection(id byte, content string) []byte {
-	return guest{sections: map[byte]string{id: content}}.assemble()
+	return asm.Guest{Sections: map[byte]string{id: content}}.Assemble()
 }
 
 var badModules = map[string]struct {
@@ -24,28 +25,28 @@ var badModules = map[string]struct {
 	cause  string
 }{
 	"empty":          {nil, "does not start like a WebAssembly"},
-	"cut_short":      {guest{}.assemble()[:40], "cut short"},
-	"ill_typed":      {guest{filter: const32(0)}.assemble(), "cannot use i32"},
-	"no_exports":     {withSection(7, vector()), "does not export router_v1_filter"},
-	"a_program":      {withSection(7, vector(sized("_start")+"\x00\x00")), "-buildmode=c-shared"},
-	"wrong_export":   {withSection(7, vector(sized("router_v1_filter")+"\x00\x00")), "must be (i32) -> (i64)"},
-	"unknown_import": {guest{imports: []string{importing("env", "system", 0)}}.assemble(), `imports "system" from "env"`},
-	"wrong_import":   {guest{imports: []string{importing("router_v1", "log", 0)}}.assemble(), "signature mismatch"},
-	"meter_import":   {guest{imports: []string{importing("router_meter", "refuel", 0)}}.assemble(), "does not provide"},
-	"meter_global":   {guest{filter: const32(1) + "\x24\x00"}.assemble(), "global 0 is out of range"},
-	"meter_local":    {guest{filter: const32(1) + "\x21\x01"}.assemble(), "local 1 is out of range"},
-	"tail_call":      {guest{filter: "\x12\x02"}.assemble(), "instruction 0x12 is not supported: build it without tail calls"},
-	"atomics":        {guest{filter: "\xfe\x03\x00"}.assemble(), "instruction 0xfe is not supported"},
-	"table_grow":     {guest{filter: "\xfc\x0f\x00"}.assemble(), "instruction 0xfc 15 is not supported"},
-	"exceptions":     {withSection(13, vector()), "section 13 is not supported"},
-	"shared_memory":  {withSection(5, vector("\x03\x01\x01")), "shared"},
-	"huge_table":     {withSection(4, vector("\x70\x00"+number(1<<27))), "tables have more than"},
-	"relaxed_simd":   {guest{filter: "\xfd\x80\x02"}.assemble(), "without relaxed SIMD"},
-	"deep_blocks":    {guest{filter: strings.Repeat("\x02\x40", 50_000) + strings.Repeat(end, 50_000)}.assemble(), "too long to compile"},
-	"deep_loops":     {withSection(10, vector(sized(vector(number(500)+i32)+strings.Repeat(loop, 500)+strings.Repeat(end, 501)))), "too long to compile"},
-	"slow_in_all":    {guest{helpers: slices.Repeat([]string{strings.Repeat(loop+end, 8000)}, 7)}.assemble(), "section: it would take too long"},
-	"huge_count":     {withSection(11, number(1<<31)), "cut short"},
-	"huge_locals":    {withSection(10, vector(sized(vector(number(1<<31)+i64)+end))), "too many locals"},
+	"cut_short":      {asm.Guest{}.Assemble()[:40], "cut short"},
+	"ill_typed":      {asm.Guest{Filter: asm.Const32(0)}.Assemble(), "cannot use i32"},
+	"no_exports":     {withSection(7, asm.Vector()), "does not export router_v1_filter"},
+	"a_program":      {withSection(7, asm.Vector(asm.Sized("_start")+"\x00\x00")), "-buildmode=c-shared"},
+	"wrong_export":   {withSection(7, asm.Vector(asm.Sized("router_v1_filter")+"\x00\x00")), "must be (i32) -> (i64)"},
+	"unknown_import": {asm.Guest{Imports: []string{asm.Importing("env", "system", 0)}}.Assemble(), `imports "system" from "env"`},
+	"wrong_import":   {asm.Guest{Imports: []string{asm.Importing("router_v1", "log", 0)}}.Assemble(), "signature mismatch"},
+	"meter_import":   {asm.Guest{Imports: []string{asm.Importing("router_meter", "refuel", 0)}}.Assemble(), "does not provide"},
+	"meter_global":   {asm.Guest{Filter: asm.Const32(1) + "\x24\x00"}.Assemble(), "global 0 is out of range"},
+	"meter_local":    {asm.Guest{Filter: asm.Const32(1) + "\x21\x01"}.Assemble(), "local 1 is out of range"},
+	"tail_call":      {asm.Guest{Filter: "\x12\x02"}.Assemble(), "instruction 0x12 is not supported: build it without tail calls"},
+	"atomics":        {asm.Guest{Filter: "\xfe\x03\x00"}.Assemble(), "instruction 0xfe is not supported"},
+	"table_grow":     {asm.Guest{Filter: "\xfc\x0f\x00"}.Assemble(), "instruction 0xfc 15 is not supported"},
+	"exceptions":     {withSection(13, asm.Vector()), "section 13 is not supported"},
+	"shared_memory":  {withSection(5, asm.Vector("\x03\x01\x01")), "shared"},
+	"huge_table":     {withSection(4, asm.Vector("\x70\x00"+asm.Number(1<<27))), "tables have more than"},
+	"relaxed_simd":   {asm.Guest{Filter: "\xfd\x80\x02"}.Assemble(), "without relaxed SIMD"},
+	"deep_blocks":    {asm.Guest{Filter: strings.Repeat("\x02\x40", 50_000) + strings.Repeat(asm.End, 50_000)}.Assemble(), "too long to compile"},
+	"deep_loops":     {withSection(10, asm.Vector(asm.Sized(asm.Vector(asm.Number(500)+asm.I32)+strings.Repeat(asm.Loop, 500)+strings.Repeat(asm.End, 501)))), "too long to compile"},
+	"slow_in_all":    {asm.Guest{Helpers: slices.Repeat([]string{strings.Repeat(asm.Loop+asm.End, 8000)}, 7)}.Assemble(), "section: it would take too long"},
+	"huge_count":     {withSection(11, asm.Number(1<<31)), "cut short"},
+	"huge_locals":    {withSection(10, asm.Vector(asm.Sized(asm.Vector(asm.Number(1<<31)+asm.I64)+asm.End))), "too many locals"},
 }
 
 func TestBadModuleIsRefused(t *testing.T) {
@@ -63,17 +64,19 @@ func TestBadSpecIsRefused(t *testing.T) {
 
 func TestOverlappingDataKeepsItsOrder(t *testing.T) {
 	reply := emitting(record(1, "old"))
-	segment := func(address int32, content string) string { return "\x00" + const32(address) + end + sized(content) }
-	module := guest{filter: const64(9000<<32 | int64(len(reply))), sections: map[byte]string{
-		11: vector(segment(9006, "xx"), segment(9000, string(reply)), segment(9005, "n")),
+	segment := func(address int32, content string) string {
+		return "\x00" + asm.Const32(address) + asm.End + asm.Sized(content)
+	}
+	module := asm.Guest{Filter: asm.Const64(9000<<32 | int64(len(reply))), Sections: map[byte]string{
+		11: asm.Vector(segment(9006, "xx"), segment(9000, string(reply)), segment(9005, "n")),
 	}}
-	wantEqual(t, applyOne(t, load(t, wasm.Spec{Module: module.assemble()}), &message.Message{}).ID, "nld")
+	wantEqual(t, applyOne(t, load(t, wasm.Spec{Module: module.Assemble()}), &message.Message{}).ID, "nld")
 }
 
 func TestCancelledLoadStops(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
-	_, err := host.Load(ctx, wasm.Spec{Module: guest{start: loop + again + end}.assemble(), Limits: wasm.Limits{StartTimeout: time.Hour}})
+	_, err := host.Load(ctx, wasm.Spec{Module: asm.Guest{Start: asm.Loop + asm.Again + asm.End}.Assemble(), Limits: wasm.Limits{StartTimeout: time.Hour}})
 	if !errors.Is(err, context.DeadlineExceeded) {
 		t.Fatalf("got error %v", err)
 	}
@@ -82,7 +85,7 @@ func TestCancelledLoadStops(t *testing.T) {
 func TestFilterOutlivesItsContextAndItsTwin(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	own := wasm.NewHost(ctx, wasm.HostOptions{})
-	spec := wasm.Spec{Module: guest{}.assemble()}
+	spec := wasm.Spec{Module: asm.Guest{}.Assemble()}
 	first, firstErr := own.Load(ctx, spec)
 	second, secondErr := own.Load(ctx, spec)
 	wantEqual(t, errors.Join(firstErr, secondErr), nil)
@@ -103,7 +106,7 @@ func TestCache(t *testing.T) {
 		var logged strings.Builder
 		own := wasm.NewHost(t.Context(), wasm.HostOptions{CacheDir: dir, Logger: slog.New(slog.NewTextHandler(&logged, nil))})
 		defer own.Close()
-		filter, err := own.Load(t.Context(), wasm.Spec{Module: guest{}.assemble()})
+		filter, err := own.Load(t.Context(), wasm.Spec{Module: asm.Guest{}.Assemble()})
 		wantEqual(t, err, nil)
 		applyOne(t, filter, &message.Message{})
 		return strings.Contains(logged.String(), "unusable")
@@ -122,10 +125,10 @@ func TestCache(t *testing.T) {
 
 func TestCacheDropsWhatWasUsedLongestAgo(t *testing.T) {
 	dir := t.TempDir()
-	loadOnce := func(module guest) {
+	loadOnce := func(module asm.Guest) {
 		own := wasm.NewHost(t.Context(), wasm.HostOptions{CacheDir: dir})
 		defer own.Close()
-		_, err := own.Load(t.Context(), wasm.Spec{Module: module.assemble()})
+		_, err := own.Load(t.Context(), wasm.Spec{Module: module.Assemble()})
 		wantEqual(t, err, nil)
 	}
 	age := func(entry string, days int) {
@@ -144,7 +147,7 @@ func TestCacheDropsWhatWasUsedLongestAgo(t *testing.T) {
 		age(entry, days+1)
 		large = append(large, entry)
 	}
-	loadOnce(guest{})
+	loadOnce(asm.Guest{})
 	for _, entry := range append(kept, large...) {
 		if _, err := os.Stat(entry); (err != nil) != (entry == large[2]) {
 			t.Errorf("%s: got error %v", entry, err)
@@ -154,9 +157,9 @@ func TestCacheDropsWhatWasUsedLongestAgo(t *testing.T) {
 
 // FuzzModule holds that any bytes are refused or run to an end: no crash, no hang.
 func FuzzModule(f *testing.F) {
-	f.Add(echo.assemble())
+	f.Add(echo.Assemble())
 	for _, hostile := range hostileGuests {
-		f.Add(hostile.assemble())
+		f.Add(hostile.Assemble())
 	}
 	for _, bad := range badModules {
 		f.Add(bad.module)

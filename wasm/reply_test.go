@@ -8,8 +8,16 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/wasm"
+	"github.com/wasmrouter/wasmrouter/wasm/asm"
 	"github.com/wasmrouter/wasmrouter/wasm/sdk/abi"
 )
+
+// echo replies with the message's body, so that a test can write any reply.
+var echo = asm.Guest{
+	Imports: []string{asm.Importing("router_v1", "read_body", asm.TypeThreeToOne)},
+	Filter:  asm.Const64(1<<16<<32) + asm.Const32(0) + asm.Const32(1<<16) + asm.Const32(31<<16) + asm.Call(0) + asm.Extend + "\x84", // i64.or
+	Pages:   32,
+}
 
 func record(tag abi.Tag, payload string) []byte { return abi.AppendText(nil, tag, payload) }
 
@@ -56,13 +64,13 @@ var badReplies = map[string]struct {
 func TestBadReplyFailsTheMessage(t *testing.T) {
 	for name, bad := range badReplies {
 		t.Run(name, func(t *testing.T) {
-			wantFailure(t, load(t, wasm.Spec{Module: echo.assemble(), Limits: replyLimits}), &message.Message{Body: bad.reply}, bad.cause)
+			wantFailure(t, load(t, wasm.Spec{Module: echo.Assemble(), Limits: replyLimits}), &message.Message{Body: bad.reply}, bad.cause)
 		})
 	}
 }
 
 func TestBodyForAMessageThatHadNone(t *testing.T) {
-	got := applyOne(t, load(t, wasm.Spec{Module: echo.assemble()}), &message.Message{Kind: message.None, Body: emitting(record(abi.Body, "x"))})
+	got := applyOne(t, load(t, wasm.Spec{Module: echo.Assemble()}), &message.Message{Kind: message.None, Body: emitting(record(abi.Body, "x"))})
 	wantEqual(t, got, &message.Message{Body: []byte("x")})
 }
 
@@ -71,7 +79,7 @@ func FuzzReply(f *testing.F) {
 		f.Add(bad.reply[:min(len(bad.reply), 500)])
 	}
 	f.Add(emitting(emitting(record(abi.ID, "a"), property(message.TypeInt, 1, "")), abi.AppendNames(nil, abi.Property, "int")))
-	filter := load(f, wasm.Spec{Module: echo.assemble(), Limits: replyLimits})
+	filter := load(f, wasm.Spec{Module: echo.Assemble(), Limits: replyLimits})
 	f.Fuzz(func(t *testing.T, reply []byte) {
 		m, want := fullMessage(""), fullMessage("")
 		m.Body, want.Body = reply, slices.Clone(reply)

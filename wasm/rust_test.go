@@ -136,7 +136,7 @@ func randomPathMessage(random *rand.Rand) *message.Message {
 // FuzzRewrite holds that the rewriter understands all that it writes.
 func FuzzRewrite(f *testing.F) {
 	f.Add(rustModule(f))
-	f.Add(echo.assemble())
+	f.Add(echo.Assemble())
 	f.Fuzz(func(t *testing.T, module []byte) {
 		once, err := meter.Rewrite(module)
 		if err != nil {
