@@ -71,6 +71,9 @@ func (l *Log) append(ctx context.Context, a *appending) error {
 	if in.waiting--; err == nil {
 		err = l.fault()
 	}
+	if err == nil && in.isClosing {
+		err = errClosed // or the end of Close could leave it in doubt
+	}
 	isEmpty := len(a.entries) == 0
 	if err == nil && !isEmpty {
 		for _, entry := range a.entries {

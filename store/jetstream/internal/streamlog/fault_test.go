@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
@@ -58,6 +59,70 @@ func TestWriteInDoubtHappensOnce(t *testing.T) {
 			storetest.Expect(t, direct.open(spec, Hold{}).Queue("a"), "1", "2", "3")
 		})
 	}
+}
+
+// swallow loses the next request that has the text, with the connection that carries it.
+func swallow(t *testing.T, proxy *testbroker.Proxy, text string, request func() error) {
+	t.Helper()
+	proxy.HoldFrom(text)
+	result := make(chan error, 1)
+	go func() { result <- request() }()
+	storetest.Eventually(t, "the request is held", func() bool { return proxy.Holds(text) })
+	proxy.Cut()
+	select {
+	case err := <-result:
+		must(t, err)
+	case <-time.After(time.Minute):
+		t.Fatal("it waits for an answer that was lost")
+	}
+}
+
+func TestNothingWaitsOutTheTimeoutForALostAnswer(t *testing.T) {
+	for _, name := range []string{"attach", "fence", "hand on"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			direct, spec := newSite(t), partitioned(2, "a")
+			appender := direct.open(spec, Hold{})
+			s, proxy := direct.proxied()
+			o := s.options(spec)
+			o.Timeout = time.Hour
+			var sender *Log
+			open := func() (err error) { sender, err = Open(t.Context(), o, Hold{Partition: 1}); return err }
+			handOn := func() error { return appendErr(t.Context(), sender, storetest.Entry("1", "a")) }
+			if text, opens := map[string]string{"attach": "STREAM.INFO", "fence": "PUB " + appender.stream.journal(1)}[name]; opens {
+				swallow(t, proxy, text, open)
+				must(t, handOn())
+			} else {
+				must(t, open())
+				swallow(t, proxy, appender.stream.handedOn(), handOn)
+			}
+			sender.stop()
+			receive(t, appender.Queue("a"), "1")
+		})
+	}
+}
+
+func TestWhatIsHandedOnAgainIsAppendedOnce(t *testing.T) {
+	t.Parallel()
+	s, spec := newSite(t), partitioned(2, "a")
+	appender, sender := s.open(spec, Hold{}), s.open(spec, Hold{Partition: 1})
+	tries, err := sender.stream.conn.SubscribeSync(sender.stream.handedOn())
+	must(t, err)
+	limitStream(t, appender, 1000)
+	done := make(chan error, 1)
+	go func() { done <- appendErr(t.Context(), sender, storetest.Bulky("1", 4000, router.Assured, "a")) }()
+	var try *nats.Msg
+	for range 2 {
+		try, err = tries.NextMsg(time.Minute)
+		must(t, err)
+	}
+	limitStream(t, appender, 1<<30)
+	must(t, <-done)
+	if reply, err := sender.stream.conn.Request(try.Subject, try.Data, time.Minute); err != nil || len(reply.Data) > 0 {
+		t.Fatalf("a late try got %v, %v", reply, err)
+	}
+	storetest.Append(t, sender, storetest.Entry("2", "a"))
+	receive(t, appender.Queue("a"), "1", "2")
 }
 
 func TestLostNewsIsMadeUpFor(t *testing.T) {

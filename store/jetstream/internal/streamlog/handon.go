@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -16,42 +17,36 @@ import (
 // Only partition zero's holder appends. Another hands its entries on over core NATS,
 // in pieces of which the last asks for an answer:
 //
-//	piece    partition try index bytes
-//	whole    list(destination name) block
+//	piece    partition delivery index bytes      all the bytes are spelled as a parcel is
 //
-// A lost answer makes it hand them on again, so they are appended at least once.
+// A holder that stops drops what it has not yet heard, so the sender soon tries again, under
+// the same random delivery. One holder appends a delivery once; its successor may do so again.
 
 // arriving is the pieces that have come of one partition's latest try.
 type arriving struct {
-	try, pieces uint64
-	whole       []byte
+	delivery, pieces uint64
+	whole            []byte
 }
 
 func (l *Log) handOn(ctx context.Context, entries []*router.Entry) error {
-	names, numbers := destinations(nil).with(entries)
-	whole := record.AppendNumbers(nil, uint64(len(names)))
-	for _, name := range names {
-		whole = record.AppendText(whole, name)
-	}
-	whole = record.AppendBlock(whole, entries, numbers)
-
+	whole := encodeParcel(entries)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(l.alive, cancel)()
 	l.handingOn.Lock()
 	defer l.handingOn.Unlock()
-	s := l.stream
-	return s.persist(ctx, func(time.Duration) error {
-		try, pieces := rand.Uint64(), slices.Collect(slices.Chunk(whole, s.piece))
-		piece := func(index int) []byte {
-			return append(record.AppendNumbers(nil, uint64(l.hold.Partition), try, uint64(index)), pieces[index]...)
-		}
+	s, delivery := l.stream, rand.Uint64()
+	pieces := slices.Collect(slices.Chunk(whole, s.piece))
+	piece := func(index int) []byte {
+		return append(record.AppendNumbers(nil, uint64(l.hold.Partition), delivery, uint64(index)), pieces[index]...)
+	}
+	return s.persist(ctx, func(patience time.Duration) error {
 		for index := range len(pieces) - 1 {
 			if err := s.conn.Publish(s.handedOn(), piece(index)); err != nil {
 				return err
 			}
 		}
-		ctx, cancel := context.WithTimeout(ctx, s.timeout)
+		ctx, cancel := context.WithTimeout(ctx, forBytes(patience, len(whole)))
 		defer cancel()
 		reply, err := s.conn.RequestWithContext(ctx, s.handedOn(), piece(len(pieces)-1))
 		if err == nil && len(reply.Data) > 0 {
@@ -61,52 +56,91 @@ func (l *Log) handOn(ctx context.Context, entries []*router.Entry) error {
 	})
 }
 
-// handOnListener answers with nothing once the entries are stored, and else with the reason.
-func (l *Log) handOnListener() nats.MsgHandler {
-	partitions := map[uint64]arriving{}
-	return func(message *nats.Msg) {
-		r := record.NewReader(message.Data)
-		partition, try, index := r.Number()%MaxPartitions, r.Number(), r.Number()
-		got := partitions[partition]
-		if delete(partitions, partition); index == 0 {
-			got = arriving{try: try}
-		}
-		answer := func(err error) {
-			var reason []byte
-			if err != nil {
-				reason = []byte(err.Error())
-			}
-			_ = message.Respond(reason) // or else the sender tries again
-		}
-		if got.try != try || got.pieces != index || index > maxPieces {
-			answer(errors.New("a piece of what was handed on is missing"))
-			return
-		}
-		if got.pieces, got.whole = index+1, append(got.whole, r.Rest()...); message.Reply == "" {
-			partitions[partition] = got
-		} else if err := l.appendHandedOn(got.whole, answer); err != nil {
-			answer(err)
-		}
+// reception takes what the other partitions hand on. Each has one delivery under way at most.
+type reception struct {
+	log      *Log
+	arriving map[uint64]arriving
+	taken    map[uint64]*receipt
+}
+
+// receipt is what has become of a delivery.
+type receipt struct {
+	delivery uint64
+
+	mu sync.Mutex
+	// asker is the latest try, which alone still waits for an answer.
+	asker *nats.Msg
+	ended bool
+	err   error
+}
+
+func newReception(l *Log) *reception {
+	return &reception{l, map[uint64]arriving{}, map[uint64]*receipt{}}
+}
+
+func (c *reception) hear(message *nats.Msg) {
+	r := record.NewReader(message.Data)
+	partition, delivery, index := r.Number()%MaxPartitions, r.Number(), r.Number()
+	if last := c.taken[partition]; last != nil && last.delivery == delivery && last.covers(message) {
+		return
+	}
+	got := c.arriving[partition]
+	if delete(c.arriving, partition); index == 0 {
+		got = arriving{delivery: delivery}
+	}
+	if got.delivery != delivery || got.pieces != index || index > maxPieces {
+		respond(message, errors.New("a piece of what was handed on is missing"))
+		return
+	}
+	if got.pieces, got.whole = index+1, append(got.whole, r.Rest()...); message.Reply == "" {
+		c.arriving[partition] = got
+		return
+	}
+	taken := &receipt{delivery: delivery, asker: message}
+	c.taken[partition] = taken
+	if err := c.log.appendHandedOn(got.whole, taken.end); err != nil {
+		taken.end(err)
 	}
 }
 
-func (l *Log) appendHandedOn(whole []byte, done func(error)) error {
-	r := record.NewReader(whole)
-	names := record.List(&r, r.Text)
-	entries, err := record.ReadBlock(r.Rest(), func(int) bool { return true }, func(number uint32) string {
-		if int(number) < len(names) {
-			return names[number]
+// covers takes a piece of a later try, unless the delivery has failed.
+func (r *receipt) covers(piece *nats.Msg) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.err == nil && piece.Reply != "" {
+		if r.asker = piece; r.ended {
+			respond(piece, nil)
 		}
-		return "" // which no log has
-	})
+	}
+	return r.err == nil
+}
+
+func (r *receipt) end(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	respond(r.asker, err)
+	r.asker, r.ended, r.err = nil, true, err
+}
+
+// respond answers with nothing once the entries are stored, and else with the reason.
+func respond(asker *nats.Msg, err error) {
+	var reason []byte
+	if err != nil {
+		reason = []byte(err.Error())
+	}
+	_ = asker.Respond(reason) // or else the sender tries again
+}
+
+func (l *Log) appendHandedOn(whole []byte, done func(error)) error {
+	entries, err := readParcel(whole, func(int) bool { return true })
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
 		entry.Mended = true // nothing else comes from a partition that does not read the source
 	}
-	// It gives up well before the sender does, or each try would leave a copy waiting for room.
-	ctx, cancel := context.WithTimeout(l.alive, l.stream.timeout/4)
+	// Other partitions' pieces wait meanwhile, and the sender may have given up.
+	ctx, cancel := context.WithTimeout(l.alive, firstPatience/2)
 	defer cancel()
 	return l.append(ctx, &appending{entries: entries, done: done})
 }

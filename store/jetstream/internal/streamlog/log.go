@@ -151,13 +151,17 @@ func (l *Log) load(fences bool) error {
 	return nil
 }
 
-// fence has no condition, so that it cannot lose a race with a busy holder.
-func (l *Log) fence() (uint64, error) {
+// fence has no condition, so that it cannot lose a race with a busy holder. A try
+// that arrives after a later one only makes the partition be opened again.
+func (l *Log) fence() (seq uint64, err error) {
 	s := l.stream
 	fence := s.cut(nil, s.journal(l.hold.Partition), (&journalRecord{}).encode())
-	seq, err := s.publish(l.alive, s.timeout, fence, nil)
-	if isFull(err) && s.dropBallast(l.alive) == nil {
-		return s.publish(l.alive, s.timeout, fence, nil)
+	write := func(patience time.Duration) (err error) {
+		seq, err = s.publish(l.alive, patience, fence, nil)
+		return err
+	}
+	if err = s.untilAnswered(l.alive, write); isFull(err) && s.dropBallast(l.alive) == nil {
+		err = s.untilAnswered(l.alive, write)
 	}
 	return seq, err
 }

@@ -45,7 +45,7 @@ func (l *Log) tell(committed *journalRecord) {
 func (l *Log) listen() error {
 	handlers := map[string]nats.MsgHandler{l.stream.news("0"): l.hearNews}
 	if l.hold.Partition == 0 {
-		handlers = map[string]nats.MsgHandler{l.stream.news("*"): l.hearNews, l.stream.claims(): l.hearClaim, l.stream.handedOn(): l.handOnListener()}
+		handlers = map[string]nats.MsgHandler{l.stream.news("*"): l.hearNews, l.stream.claims(): l.hearClaim, l.stream.handedOn(): newReception(l).hear}
 	}
 	for subject, handler := range handlers {
 		subscription, err := l.stream.conn.Subscribe(subject, handler)

@@ -28,10 +28,20 @@ func pack(entries []*router.Entry) (parcels []packed) {
 			count++
 		}
 		some := entries[:blockLength(entries[:count])]
-		names, numbers := destinations{}.with(some)
-		parcels, entries = append(parcels, packed{some, record.AppendBlock(appendNames(nil, names), some, numbers)}), entries[len(some):]
+		parcels, entries = append(parcels, packed{some, encodeParcel(some)}), entries[len(some):]
 	}
 	return parcels
+}
+
+func encodeParcel(entries []*router.Entry) []byte {
+	names, numbers := destinations{}.with(entries)
+	return record.AppendBlock(appendNames(nil, names), entries, numbers)
+}
+
+func readParcel(content []byte, wanted func(index int) bool) ([]*router.Entry, error) {
+	r := record.NewReader(content)
+	names := destinations(record.List(&r, r.Text))
+	return record.ReadBlock(r.Rest(), wanted, names.nameOf)
 }
 
 // IsParked takes no lock, since only the queue's user changes its lot.
@@ -106,9 +116,7 @@ func (l *Log) unpack(u *unpacking) (err error) {
 			return err
 		}
 	}
-	r := record.NewReader(u.content)
-	names := destinations(record.List(&r, r.Text))
-	u.entries, err = record.ReadBlock(r.Rest(), func(index int) bool { return u.mask>>index&1 != 0 }, names.nameOf)
+	u.entries, err = readParcel(u.content, func(index int) bool { return u.mask>>index&1 != 0 })
 	if err != nil || u.mask>>len(u.entries) != 0 {
 		return malformed(u.at.first)
 	}

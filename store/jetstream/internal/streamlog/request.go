@@ -60,7 +60,7 @@ func isFinal(err error) bool {
 // attempts get little time, since an answer that was lost with a leader never comes.
 func (s *stream) persist(ctx context.Context, attempt func(patience time.Duration) error) error {
 	if !s.patient {
-		return attempt(s.timeout)
+		return s.untilAnswered(ctx, attempt)
 	}
 	for tries, timeouts := 0, 0; ; tries++ {
 		err := attempt(min(firstPatience<<min(timeouts/8, 6), s.timeout))
@@ -77,6 +77,22 @@ func (s *stream) persist(ctx context.Context, attempt func(patience time.Duratio
 			return fmt.Errorf("%w (the last try: %v)", ended, err) //nolint:errorlint // callers must not act on the last try
 		}
 	}
+}
+
+// untilAnswered repeats an attempt only while it gets no answer, and only for the timeout.
+func (s *stream) untilAnswered(ctx context.Context, attempt func(patience time.Duration) error) error {
+	deadline := time.Now().Add(s.timeout)
+	for tries := 0; ; tries++ {
+		err := attempt(min(firstPatience<<(tries/2), time.Until(deadline)))
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil || !time.Now().Before(deadline) {
+			return err
+		}
+	}
+}
+
+// forBytes is the patience for a request of that size.
+func forBytes(patience time.Duration, size int) time.Duration {
+	return patience * time.Duration(1+size>>21)
 }
 
 // exchange makes one request, and fills in answer unless the server refuses.
@@ -170,7 +186,7 @@ func (s *stream) publishBatch(ctx context.Context, patience time.Duration, piece
 			message.Header.Set("Nats-Batch-Sequence", strconv.Itoa(i+1))
 		}
 		unconfirmed += len(p.data)
-		wait := patience * time.Duration(1+unconfirmed>>21)
+		wait := forBytes(patience, unconfirmed)
 		var err error
 		switch {
 		case i == len(pieces)-1:
