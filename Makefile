@@ -9,7 +9,7 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),yes)
 UNWATCHED := $(addprefix github.com/tetratelabs/wazero/internal/engine/wazevo/,ssa frontend backend/...)
 RACE_FLAGS := -race $(foreach package,$(UNWATCHED),-gcflags='$(package)=-race=false')
 
-.PHONY: build dist test lint tools bench
+.PHONY: build dist test lint tools bench soak
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/router ./cmd/router
@@ -38,3 +38,9 @@ $(GOLANGCI_LINT):
 # For example: make bench BENTO=~/bin/bento BENCH_FLAGS='-row js-js -runs 5'
 bench: build
 	go run ./bench -router bin/router $(if $(BENTO),-bento $(BENTO)) $(BENCH_FLAGS)
+
+# For example: make soak SOAK=10m SOAK_FLAGS='-soak-seed 2'
+SOAK ?= 1h
+soak:
+	scripts/install-brokers
+	CGO_ENABLED=0 go test ./internal/e2e -run '^TestSoak$$' -v -count 1 -timeout 0 -soak $(SOAK) -soak-rate 100 $(SOAK_FLAGS)

@@ -72,6 +72,9 @@ func (k Kind) Launch() (*Broker, error) {
 	return &Broker{Kind: k, Server: server}, nil
 }
 
+// As is the same server seen as another kind, which must be of the same product.
+func (b *Broker) As(kind Kind) *Broker { return &Broker{Kind: kind, Server: b.Server} }
+
 // URL is where the broker serves its kind's protocol. It has no login in it.
 func (b *Broker) URL() *url.URL { return &url.URL{Scheme: b.Scheme, Host: b.ports.address(b.port)} }
 
