@@ -1,13 +1,13 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"math/big"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/dustin/go-humanize"
 	"github.com/hashicorp/hcl/v2"
@@ -39,7 +39,7 @@ func (b *block) invalid(name, suggestion string) {
 
 // value evaluates an attribute as the given type. expected is a sentence that describes it.
 func (b *block) value(name string, typ cty.Type, expected string) (cty.Value, bool) {
-	if !b.has(name) || !b.checkVariables(b.body.Attributes[name].Expr) {
+	if !b.has(name) || b.gaveUp || !b.checkVariables(b.body.Attributes[name].Expr) {
 		return cty.NilVal, false
 	}
 	value, diagnostics := b.body.Attributes[name].Expr.Value(b.context)
@@ -49,6 +49,9 @@ func (b *block) value(name string, typ cty.Type, expected string) (cty.Value, bo
 	value, err := convert.Convert(value, typ)
 	if err != nil || value.IsNull() {
 		b.invalid(name, expected)
+		return cty.NilVal, false
+	}
+	if !b.spend(costOf(value), b.at(name)) { // text may have become a huge number
 		return cty.NilVal, false
 	}
 	if name != "for_each" { // an instance does not depend on the others
@@ -73,8 +76,10 @@ func (b *block) name(name string) string {
 	case !ok:
 	case text == "":
 		b.invalid(name, "It must not be empty.")
-	case strings.ContainsFunc(text, unicode.IsControl) || text != strings.TrimSpace(text):
-		b.invalid(name, "It must have no line break or other control character, and no space at either end.")
+	case unseenFault(text) != "":
+		b.invalid(name, unseenFault(text))
+	case text != strings.TrimSpace(text):
+		b.invalid(name, "It must have no space at either end.")
 	default:
 		return text
 	}
@@ -91,6 +96,10 @@ func (b *block) names(name string) []string {
 	for _, item := range value.AsValueSlice() {
 		if item.IsNull() || item.AsString() == "" {
 			b.invalid(name, expected)
+			return nil
+		}
+		if fault := unseenFault(item.AsString()); fault != "" {
+			b.invalid(name, fault)
 			return nil
 		}
 		names = append(names, item.AsString())
@@ -116,9 +125,20 @@ func (b *block) oneOrMore(name string) []string {
 }
 
 func (b *block) flag(name string) bool {
-	value, ok := b.value(name, cty.Bool, "It must be true or false.")
-	return ok && value.True()
+	const expected = "It must be true or false."
+	value, ok := b.value(name, cty.String, expected)
+	if !ok {
+		return false
+	}
+	isSet, err := strconv.ParseBool(squeezed(value.AsString()))
+	if err != nil {
+		b.invalid(name, expected)
+	}
+	return isSet
 }
+
+// squeezed is text in lower case, with no space of any kind.
+func squeezed(text string) string { return strings.ToLower(strings.Join(strings.Fields(text), "")) }
 
 func (b *block) integer(name string, least, most int) int {
 	expected := fmt.Sprintf("It must be a whole number from %d to %d.", least, most)
@@ -141,7 +161,7 @@ func (b *block) rate(name string) float64 {
 	if !ok {
 		return 0
 	}
-	count, unit, _ := strings.Cut(strings.ToLower(strings.ReplaceAll(value.AsString(), " ", "")), "/")
+	count, unit, _ := strings.Cut(squeezed(value.AsString()), "/")
 	number, err := strconv.ParseFloat(count, 64)
 	seconds := map[string]float64{"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}[unit]
 	if rate := number / seconds; err == nil && rate >= 1e-5 && rate <= 1e9 {
@@ -161,14 +181,21 @@ func (b *block) largeSize(name string, least, most int64) int64 {
 	if !ok {
 		return 0
 	}
-	text := strings.TrimSpace(value.AsString())
-	size, err := humanize.ParseBytes(text)
-	// A comma is a decimal point to some and a separator to others.
-	if err != nil || strings.Contains(text, ",") || size < uint64(least) || size > uint64(most) {
+	size, err := ParseSize(value.AsString())
+	if err != nil || size < uint64(least) || size > uint64(most) {
 		b.invalid(name, expected)
 		return 0
 	}
 	return int64(size)
+}
+
+// ParseSize reads a number of bytes, which may have a unit.
+func ParseSize(text string) (uint64, error) {
+	// A comma, and a point in a count of bytes, is a decimal sign to some and a separator to others.
+	if text = squeezed(text); strings.Contains(text, ",") || strings.Contains(text, ".") && !strings.ContainsAny(text, "kmgtpe") {
+		return 0, errors.New("a size has no separators")
+	}
+	return humanize.ParseBytes(text)
 }
 
 func (b *block) duration(name string) time.Duration {
@@ -177,7 +204,7 @@ func (b *block) duration(name string) time.Duration {
 	if !ok {
 		return 0
 	}
-	duration, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(value.AsString(), " ", "")))
+	duration, err := time.ParseDuration(squeezed(value.AsString()))
 	if err != nil || duration <= 0 {
 		b.invalid(name, expected)
 		return 0
@@ -193,7 +220,7 @@ func choice[Word ~string](b *block, name string, choices ...Word) Word {
 	}
 	var words []string
 	for _, word := range choices {
-		if strings.EqualFold(text, string(word)) {
+		if strings.EqualFold(strings.TrimSpace(text), string(word)) {
 			return word
 		}
 		words = append(words, string(word))

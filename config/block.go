@@ -10,36 +10,6 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
-// decoder gathers a config and its problems.
-type decoder struct {
-	config *Config
-	// destinations are the destination blocks, and modules the files of filters, by name.
-	destinations  map[string]*Place
-	modules       map[string]module
-	variableNames []string
-	problems      Problems
-	// incomplete says that a file did not parse. What seems to be missing may then be there.
-	incomplete bool
-}
-
-func (d *decoder) problem(at hcl.Range, summary, suggestion string) {
-	d.problems = append(d.problems, d.config.Problem(at, summary, suggestion))
-}
-
-// diagnose records HCL's own errors.
-func (d *decoder) diagnose(diagnostics hcl.Diagnostics) {
-	for _, diagnostic := range diagnostics {
-		problem := d.config.Problem(*diagnostic.Subject, diagnostic.Summary, diagnostic.Detail)
-		switch {
-		case problem.line.secret: // HCL quotes what it did not understand
-			problem.Suggestion = `Put a secret in double quotes, with \" for ", \\ for \ and $${ for ${. Better, read it with env("NAME") or file("PATH").`
-		case diagnostic.Summary == "Unknown variable" && !strings.Contains(problem.line.text, "${"):
-			problem.Summary, problem.Suggestion = "Text without quotes", "Put the text in double quotes. A variable is written var.NAME."
-		}
-		d.problems = append(d.problems, problem)
-	}
-}
-
 // block is the body of a block that is being read. It notes each name that is
 // asked for, so that close can report the rest.
 type block struct {
@@ -70,7 +40,7 @@ func (b *block) labelled(typeName, labelName string) []*block {
 	b.blockNames = append(b.blockNames, typeName)
 	var blocks []*block
 	for _, found := range b.body.Blocks {
-		if found.Type != typeName {
+		if found.Type != typeName || !b.spend(blockCost, found.DefRange()) {
 			continue
 		}
 		inner := b.open(typeName, found.DefRange(), found.Body)
@@ -83,6 +53,9 @@ func (b *block) labelled(typeName, labelName string) []*block {
 		default:
 			inner.label = found.Labels[0]
 			inner.title = fmt.Sprintf("%s %q", typeName, inner.label)
+			if fault := unseenFault(inner.label); fault != "" {
+				b.problem(found.LabelRanges[0], "Invalid label in "+inner.title, fault)
+			}
 		}
 		b.note(typeName, []byte(inner.label))
 		blocks = append(blocks, inner)
@@ -126,20 +99,17 @@ func (b *block) lacks(what, suggestion string) {
 func (b *block) close() {
 	b.note("end", nil)
 	for name, attribute := range b.body.Attributes {
-		if slices.Contains(b.attributeNames, name) {
+		if b.gaveUp || slices.Contains(b.attributeNames, name) {
 			continue
 		}
 		suggestion := b.suggestName(name)
 		if slices.Contains(b.blockNames, name) {
 			suggestion = fmt.Sprintf("%s is a block: write it without the equals sign.", name)
 		}
-		b.problems = append(b.problems, Problem{
-			Range: attribute.NameRange, Summary: fmt.Sprintf("Unknown attribute %q in %s", name, b.title), Suggestion: suggestion,
-			line: b.config.sources.line(attribute.NameRange, b.holdsSecrets && !b.isNearHarmless(name)),
-		})
+		b.report(finding{attribute.NameRange, fmt.Sprintf("Unknown attribute %q in %s", name, b.title), suggestion}, b.holdsSecrets && !b.isNearHarmless(name))
 	}
 	for _, inner := range b.body.Blocks {
-		if slices.Contains(b.blockNames, inner.Type) {
+		if b.gaveUp || slices.Contains(b.blockNames, inner.Type) {
 			continue
 		}
 		suggestion := b.suggestName(inner.Type)

@@ -50,7 +50,7 @@ func (d *decoder) broker(b *block) *Broker {
 func (b *block) urls(name string) *Broker {
 	var first *Broker
 	for _, text := range b.oneOrMore(name) {
-		next, err := ParseBrokerURL(text)
+		next, err := ParseBrokerURL(b.exactly(text))
 		switch {
 		case err != nil:
 			b.invalid(name, sentence(err))
@@ -75,8 +75,15 @@ func (b *block) login(name string, value *string) {
 		if *value != "" {
 			b.problem(b.body.Attributes[name].NameRange, fmt.Sprintf("The %s of %s is given twice", name, b.title), "Remove it from the URL.")
 		}
-		*value = text
+		*value = b.exactly(text)
 	}
+}
+
+// exactly is a login or URL as it was given.
+func (b *block) exactly(text string) string {
+	text = b.spellings.asGiven(text)
+	b.note("as given", []byte(text))
+	return text
 }
 
 func (d *decoder) listener(b *block, broker *Broker) {

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"path"
 	"strings"
+	"syscall"
 
 	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
@@ -46,13 +48,15 @@ func (d *decoder) filter(b *block) *Filter {
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			b.invalid("module", fmt.Sprintf("There is no file %s. A path is relative to the config.", d.path(module)))
+		case errors.Is(err, syscall.EISDIR):
+			b.invalid("module", fmt.Sprintf("That is a folder. Name the file that `router filter build` writes there: %q.", path.Join(module, "filter.wasm")))
 		case err != nil:
 			b.invalid("module", sentence(fmt.Errorf("it cannot be read: %w", err)))
 		default:
 			filter.Module = content
 		}
 	}
-	checkPin(b, filter)
+	checkPin(b, filter, d.modules[module].sum)
 	if b.has("config") && filter.Config == nil {
 		filter.Builtin, filter.Module = "", nil // starting it without its config would only mislead
 	}
@@ -88,11 +92,11 @@ func (b *block) outermostTitle() string {
 }
 
 // checkPin keeps a module that is not the pinned one from being loaded at all.
-func checkPin(b *block, filter *Filter) {
+func checkPin(b *block, filter *Filter, sum Digest) {
 	pin := strings.TrimPrefix(strings.ToLower(b.name("sha256")), "sha256:")
 	if filter.Builtin != "" {
 		b.refuse("sha256", "A built-in filter is part of the router, and changes with it. Remove the pin.")
-	} else if actual := fmt.Sprintf("%x", sha256.Sum256(filter.Module)); b.has("sha256") && filter.Module != nil && pin != actual {
+	} else if actual := fmt.Sprintf("%x", sum); b.has("sha256") && filter.Module != nil && pin != actual {
 		b.invalid("sha256", fmt.Sprintf("The module is not the one that is pinned. If you trust it, its sha256 is %q.", actual))
 		filter.Module = nil
 	}

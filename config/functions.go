@@ -3,7 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
-	"os"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -13,15 +13,16 @@ import (
 )
 
 // functions are those that an expression may call.
-func functions(config *Config) map[string]function.Function {
+func (d *decoder) functions() map[string]function.Function {
 	return map[string]function.Function{
-		"jsonencode": stdlib.JSONEncodeFunc, "jsondecode": stdlib.JSONDecodeFunc, "csvdecode": stdlib.CSVDecodeFunc,
+		"jsonencode": stdlib.JSONEncodeFunc, "jsondecode": d.prepaid(stdlib.JSONDecodeFunc, jsonCost), "csvdecode": d.prepaid(stdlib.CSVDecodeFunc, csvCost),
 		"upper": stdlib.UpperFunc, "lower": stdlib.LowerFunc, "title": stdlib.TitleFunc, "substr": stdlib.SubstrFunc,
-		"format": stdlib.FormatFunc, "formatlist": stdlib.FormatListFunc, "join": stdlib.JoinFunc, "split": stdlib.SplitFunc,
-		"replace": stdlib.ReplaceFunc, "regex": stdlib.RegexFunc, "chomp": stdlib.ChompFunc,
+		"format": d.prepaid(stdlib.FormatFunc, formatCost), "formatlist": d.prepaid(stdlib.FormatListFunc, formatCost),
+		"join": d.prepaid(stdlib.JoinFunc, joinCost), "split": d.prepaid(stdlib.SplitFunc, splitCost),
+		"replace": d.prepaid(stdlib.ReplaceFunc, replaceCost), "regex": d.prepaid(stdlib.RegexFunc, regexCost), "chomp": stdlib.ChompFunc,
 		"trim": stdlib.TrimFunc, "trimspace": stdlib.TrimSpaceFunc, "trimprefix": stdlib.TrimPrefixFunc, "trimsuffix": stdlib.TrimSuffixFunc,
 		"coalesce": stdlib.CoalesceFunc, "compact": stdlib.CompactFunc, "concat": stdlib.ConcatFunc, "contains": stdlib.ContainsFunc,
-		"distinct": stdlib.DistinctFunc, "flatten": stdlib.FlattenFunc, "keys": stdlib.KeysFunc, "values": stdlib.ValuesFunc,
+		"distinct": distinct, "flatten": stdlib.FlattenFunc, "keys": stdlib.KeysFunc, "values": stdlib.ValuesFunc,
 		"length": stdlib.LengthFunc, "lookup": stdlib.LookupFunc, "merge": stdlib.MergeFunc, "range": stdlib.RangeFunc,
 		"tostring": stdlib.MakeToFunc(cty.String), "tonumber": stdlib.MakeToFunc(cty.Number), "toset": stdlib.MakeToFunc(cty.Set(cty.DynamicPseudoType)),
 
@@ -29,25 +30,23 @@ func functions(config *Config) map[string]function.Function {
 			Params:   []function.Parameter{{Name: "name", Type: cty.String}},
 			VarParam: &function.Parameter{Name: "default", Type: cty.String},
 			Type:     function.StaticReturnType(cty.String),
-			Impl:     env,
+			Impl:     d.env,
 		}),
 		"file": function.New(&function.Spec{
 			Params: []function.Parameter{{Name: "path", Type: cty.String}},
 			Type:   function.StaticReturnType(cty.String),
-			Impl: func(arguments []cty.Value, _ cty.Type) (cty.Value, error) {
-				return config.file(resolve(config.Dir, arguments[0].AsString()))
-			},
+			Impl:   d.file,
 		}),
 	}
 }
 
-func env(arguments []cty.Value, _ cty.Type) (cty.Value, error) {
+func (d *decoder) env(arguments []cty.Value, _ cty.Type) (cty.Value, error) {
 	name := arguments[0].AsString()
-	switch value, set := os.LookupEnv(name); {
+	switch value, set := LookupEnv(name); {
 	case len(arguments) > 2:
 		return cty.NilVal, errors.New("it takes a name, and at most one default")
 	case set:
-		return cty.StringVal(value), nil
+		return d.spellings.value(value), nil
 	case len(arguments) == 2:
 		return arguments[1], nil
 	default:
@@ -56,13 +55,14 @@ func env(arguments []cty.Value, _ cty.Type) (cty.Value, error) {
 }
 
 // file leaves out the final line breaks, which editors add to a secret unasked.
-func (c *Config) file(name string) (cty.Value, error) {
-	text, err := asText(c.read(name, maxTextFile))
+func (d *decoder) file(arguments []cty.Value, _ cty.Type) (cty.Value, error) {
+	name := d.path(arguments[0].AsString())
+	text, err := asText(d.config.read(name, maxTextFile))
 	if err != nil {
 		return cty.NilVal, err
 	}
-	if !utf8.Valid(text) {
+	if !utf8.Valid(text) || slices.Contains(text, 0) {
 		return cty.NilVal, fmt.Errorf("%s is not UTF-8 text", name)
 	}
-	return cty.StringVal(strings.TrimRight(string(text), "\r\n")), nil
+	return d.spellings.value(strings.TrimRight(string(text), "\n")), nil
 }

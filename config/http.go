@@ -64,8 +64,7 @@ func (b *block) headers(name string) map[string]string {
 	headers := map[string]string{}
 	for header, text := range value.AsValueMap() {
 		if text.IsNull() || !httpguts.ValidHeaderFieldName(header) || !httpguts.ValidHeaderFieldValue(text.AsString()) {
-			at := b.body.Attributes[name].NameRange
-			b.problems = append(b.problems, Problem{Range: at, Summary: "Invalid " + name + " in " + b.title, Suggestion: expected, line: b.config.sources.line(at, true)})
+			b.report(finding{b.body.Attributes[name].NameRange, "Invalid " + name + " in " + b.title, expected}, true)
 			return nil
 		}
 		headers[header] = text.AsString()

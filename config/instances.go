@@ -11,16 +11,16 @@ import (
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
-const mostInstances = 10_000
+const mostRoutes = 10_000
 
 // instances is the block itself, or with for_each one for each item, which sees each.key and each.value.
 func (b *block) instances() (instances []*block) {
 	if !b.has("for_each") {
 		return []*block{b}
 	}
-	expected := fmt.Sprintf(`It must be a list of names, such as ["a", "b"], or a map, with %d items at most.`, mostInstances)
+	expected := fmt.Sprintf(`It must be a list of names, such as ["a", "b"], or a map, with %d items at most.`, mostRoutes)
 	items, ok := b.value("for_each", cty.DynamicPseudoType, expected)
-	if ok && (!items.CanIterateElements() || items.LengthInt() > mostInstances) {
+	if ok && (!items.CanIterateElements() || items.LengthInt() > mostRoutes) {
 		b.invalid("for_each", expected)
 		ok = false
 	}
@@ -36,6 +36,13 @@ func (b *block) instances() (instances []*block) {
 				b.invalid("for_each", expected)
 				return nil
 			}
+		}
+		if fault := unseenFault(key.AsString()); fault != "" {
+			b.problem(b.at("for_each"), fmt.Sprintf("Invalid item %.100q in for_each of %s", key.AsString(), b.title), fault)
+			return nil
+		}
+		if !b.spend(blockCost+len(b.label), b.header) {
+			return nil
 		}
 		instances = append(instances, b.instance(b.label+"/"+key.AsString(), cty.ObjectVal(map[string]cty.Value{"key": key, "value": value})))
 	}

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,15 +9,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
-
-// maxTextFile bounds a config file, and one that file() reads.
-const maxTextFile = 8 << 20
-
-// maxNesting bounds brackets within brackets, which the parser follows by recursion.
-const maxNesting = 64
 
 // Load reads a config file, or the .hcl files of a folder. Each of variables
 // is NAME=VALUE, as --var gives it.
@@ -35,7 +26,7 @@ func Load(path string, variables ...string) (*Config, error) {
 	if config.Path, err = filepath.Abs(path); err != nil {
 		return config, err
 	}
-	d := &decoder{config: config, modules: map[string]module{}, destinations: map[string]*Place{}}
+	d := &decoder{config: config, modules: map[string]module{}, destinations: map[string]*Place{}, spellings: spellings{}, reported: map[finding]bool{}}
 
 	top := &hclsyntax.Body{Attributes: hclsyntax.Attributes{}}
 	for _, name := range names {
@@ -44,16 +35,20 @@ func Load(path string, variables ...string) (*Config, error) {
 			return config, err
 		}
 		config.sources[name] = text
-		d.merge(top, d.parse(name, text))
+		if d.merge(top, d.parse(name, text)); d.gaveUp {
+			return config, d.problems
+		}
 	}
 	root := &block{
-		decoder: d, title: "the config", body: top, context: &hcl.EvalContext{Functions: functions(config)},
+		decoder: d, title: "the config", body: top, context: &hcl.EvalContext{Functions: d.functions()},
 		header: hcl.Range{Filename: names[0], Start: hcl.InitialPos, End: hcl.InitialPos},
 	}
 	if err := d.variables(root, variables); err != nil {
 		return config, err
 	}
-	d.top(root)
+	if d.top(root); d.gaveUp {
+		config.Routes = nil // they may lack any part
+	}
 	return config, d.problems.OrNil()
 }
 
@@ -79,67 +74,6 @@ func filesAt(path string) (names []string, dir string, err error) {
 		return nil, "", fmt.Errorf("the folder %s has no .hcl file; `router init` writes one to start from", path)
 	}
 	return names, path, nil
-}
-
-func readFile(name string, limit int) ([]byte, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
-	if err == nil && len(content) > limit {
-		err = fmt.Errorf("%s is larger than the limit of %d MiB", name, limit>>20)
-	}
-	return content, err
-}
-
-// read notes the file among those that a reload must watch, even if it is missing.
-func (c *Config) read(name string, limit int) ([]byte, error) {
-	c.watch(name)
-	return readFile(name, limit)
-}
-
-func (c *Config) watch(name string) {
-	if !slices.Contains(c.Files, name) {
-		c.Files = append(c.Files, name)
-	}
-}
-
-func asText(content []byte, err error) ([]byte, error) {
-	if err != nil {
-		return nil, err
-	}
-	content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	return content, err
-}
-
-func (d *decoder) parse(name string, text []byte) *hclsyntax.Body {
-	if at, found := findDeepNesting(name, text); found {
-		d.problem(at, "Too deeply nested", fmt.Sprintf("Brackets may nest %d deep. Look for ones that are not closed.", maxNesting))
-		d.incomplete = true
-		return &hclsyntax.Body{}
-	}
-	file, diagnostics := hclsyntax.ParseConfig(text, name, hcl.InitialPos)
-	d.diagnose(diagnostics)
-	d.incomplete = d.incomplete || diagnostics.HasErrors()
-	return file.Body.(*hclsyntax.Body)
-}
-
-func findDeepNesting(name string, text []byte) (at hcl.Range, found bool) {
-	tokens, _ := hclsyntax.LexConfig(text, name, hcl.InitialPos) // the parser reports these
-	depth := 0
-	for _, token := range tokens {
-		switch token.Type {
-		case hclsyntax.TokenOBrace, hclsyntax.TokenOBrack, hclsyntax.TokenOParen, hclsyntax.TokenTemplateInterp, hclsyntax.TokenTemplateControl:
-			if depth++; depth > maxNesting {
-				return token.Range, true
-			}
-		case hclsyntax.TokenCBrace, hclsyntax.TokenCBrack, hclsyntax.TokenCParen, hclsyntax.TokenTemplateSeqEnd:
-			depth = max(depth-1, 0)
-		}
-	}
-	return hcl.Range{}, false
 }
 
 // merge adds one file's body to that of the whole config.
@@ -181,7 +115,12 @@ func (d *decoder) top(b *block) {
 	routes := d.uniquelyNamed(b.labelled("route", "name"))
 	for _, inner := range routes {
 		for _, instance := range inner.instances() {
-			config.Routes = append(config.Routes, perMember(d.route(instance))...)
+			if d.gaveUp {
+				return
+			}
+			if config.Routes = append(config.Routes, perMember(d.route(instance))...); len(config.Routes) > mostRoutes {
+				d.giveUp(inner.header, "Too many routes", fmt.Sprintf("A config may have %d, counting each item of a for_each. Divide them among several routers.", mostRoutes))
+			}
 		}
 	}
 	d.checkRouteNames()
@@ -196,11 +135,9 @@ func (d *decoder) top(b *block) {
 }
 
 // path resolves a path that the config gives.
-func (d *decoder) path(name string) string { return resolve(d.config.Dir, name) }
-
-func resolve(dir, name string) string {
+func (d *decoder) path(name string) string {
 	if filepath.IsAbs(name) {
 		return name
 	}
-	return filepath.Join(dir, name)
+	return filepath.Join(d.config.Dir, name)
 }

@@ -86,14 +86,16 @@ func (d *decoder) sendingPlace(b *block) Place {
 }
 
 func (d *decoder) brokerNamed(name string, at hcl.Range) *Broker {
-	names := slices.Collect(maps.Keys(d.destinations))
 	for _, broker := range d.config.Brokers {
 		if broker.Name == name {
 			return broker
 		}
-		names = append(names, broker.Name)
 	}
-	if name != "" && !d.incomplete {
+	if name != "" && !d.incomplete && !d.gaveUp {
+		names := slices.Collect(maps.Keys(d.destinations))
+		for _, broker := range d.config.Brokers {
+			names = append(names, broker.Name)
+		}
 		suggestion := fmt.Sprintf(`Define it: broker %q { url = "..." }.`, name)
 		if slices.Sort(names); len(names) > 0 {
 			suggestion = Suggest(name, names)

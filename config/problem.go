@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
+
+	"github.com/wasmrouter/wasmrouter/internal/terminal"
 )
 
 // Problem is one thing wrong with a config.
@@ -27,14 +29,14 @@ func (c *Config) Problem(at hcl.Range, summary, suggestion string) Problem {
 
 func (p Problem) String() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "%s:%d: %s\n", where(p.Range), p.Range.Start.Column, printable(p.Summary))
+	fmt.Fprintf(&out, "%s:%d: %s\n", terminal.Line(where(p.Range)), p.Range.Start.Column, terminal.Line(p.Summary))
 	if p.line.text != "" {
 		number := fmt.Sprint(p.Range.Start.Line)
 		fmt.Fprintf(&out, "  %s | %s\n", number, p.line.text)
 		fmt.Fprintf(&out, "  %*s | %s\n", len(number), "", p.line.pointer)
 	}
 	for line := range strings.SplitSeq(p.Suggestion, "\n") {
-		fmt.Fprintf(&out, "  %s\n", printable(line))
+		fmt.Fprintf(&out, "  %s\n", terminal.Line(line))
 	}
 	return out.String()
 }
@@ -52,23 +54,23 @@ func (p Problems) Error() string {
 	sorted := slices.SortedStableFunc(slices.Values(p), func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(a.Range.Filename, b.Range.Filename), cmp.Compare(a.Range.Start.Byte, b.Range.Start.Byte))
 	})
-	// A block with for_each has its problems once for each item.
+	// Those from other packages come once for each item of a for_each.
 	seen := map[Problem]bool{}
 	sorted = slices.DeleteFunc(sorted, func(problem Problem) (repeated bool) {
 		repeated, seen[problem] = seen[problem], true
 		return repeated
 	})
 	var out strings.Builder
-	if len(sorted) == 1 {
+	switch {
+	case len(sorted) == 1:
 		out.WriteString("the config has a problem\n")
-	} else {
+	case len(sorted) > maxShown:
+		fmt.Fprintf(&out, "the config has more problems than these %d\n", maxShown)
+	default:
 		fmt.Fprintf(&out, "the config has %d problems\n", len(sorted))
 	}
 	for _, problem := range sorted[:min(len(sorted), maxShown)] {
 		out.WriteString("\n" + problem.String())
-	}
-	if len(sorted) > maxShown {
-		fmt.Fprintf(&out, "\nThose are the first %d.", maxShown)
 	}
 	return strings.TrimSuffix(out.String(), "\n")
 }

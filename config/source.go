@@ -4,10 +4,11 @@ import (
 	"bytes"
 	"regexp"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
+
+	"github.com/wasmrouter/wasmrouter/internal/terminal"
 )
 
 // sources has the text of each file, for quoting it in problems.
@@ -24,19 +25,25 @@ const (
 	hidden = "(hidden)"
 	// widestLine is how much of a line is shown.
 	widestLine = 200
+	// longestSearched bounds the search for secrets. A longer line is taken to have one.
+	longestSearched = 4 << 10
 )
 
 // Secrets are found in the text and not in the syntax tree, because the line
 // that must be quoted is often one that did not parse, or has a misspelt name.
-const secretName = `(?i)\b\w*(?:pass|pas+w|pwd|secret|token|authorization|api.?key)\w*"?`
+const secretName = `(?i)\b\w*(?:pass|pas+w|pwd|secret|token|authorization|auth\b|cookie|signature|key\b|headers\b)\w*"?`
 
 var (
 	// secretSetting matches up to the start of a secret's value.
 	secretSetting = regexp.MustCompile(secretName + `\s*[=:]\s*|^\s*` + secretName + `\s+(?:[=:]\s*)?`)
 	// secretGoesOn matches a line whose secret is on the lines after it.
 	secretGoesOn = regexp.MustCompile(secretName + `\s*[=:]\s*(?:<<.*|[^"]*|[^"]*"[^"]*)$`)
+	// inSecrets matches the text before a line of headers, or of a variable that is named as a secret.
+	inSecrets = regexp.MustCompile(`(?:\bheaders\s*=|\bvariable\s+"` + secretName + `)\s*\{(?:\$\{[^}]*\}|[^}])*$`)
 	// reference matches a value that only says where the secret is.
 	reference = regexp.MustCompile(`^(?:env|file)\("[\w./\\-]*"\)\s*$`)
+	// webhookPath matches what follows the host of an HTTP URL, which is often the key to it.
+	webhookPath = regexp.MustCompile(`(?i)https?://[^/?"\s]*[/?]([^"]+)`)
 	// startsItem matches a line that is clearly not the rest of a value.
 	startsItem = regexp.MustCompile(`^\s*(?:[\w-]+\s*=\s|[\w-]+(?:\s+"[^"]*")*\s*\{|\})`)
 )
@@ -48,7 +55,10 @@ func (s sources) line(at hcl.Range, hideValue bool) sourceLine {
 	offset := min(at.Start.Byte, len(text))
 	start := bytes.LastIndexByte(text[:offset], '\n') + 1
 	whole, _, _ := bytes.Cut(text[start:], []byte("\n"))
-	line := strings.TrimRight(string(whole), "\r")
+	if len(whole) > longestSearched {
+		return sourceLine{secret: true}
+	}
+	line := string(whole)
 	from := min(offset-start, len(line))
 	to := min(max(at.End.Byte-start, from), len(line))
 
@@ -63,13 +73,16 @@ func (s sources) line(at hcl.Range, hideValue bool) sourceLine {
 		}
 		from, to = shift(from, first), shift(to, first+len(hidden))
 	}
-	if continuesSecret(text[:start], line) {
+	if continuesSecret(text[:start], line) || inSecrets.Match(text[max(start-longestSearched, 0):start]) {
 		hide(0, len(line))
 	} else if value := secretValueStart(line, to, hideValue); value >= 0 {
 		hide(value, len(line))
 	}
 	if first, last := userInfoSpan(line); first >= 0 {
 		hide(first, last)
+	}
+	if match := webhookPath.FindStringSubmatchIndex(line); match != nil {
+		hide(match[2], match[3])
 	}
 
 	if len(line) > widestLine {
@@ -79,7 +92,7 @@ func (s sources) line(at hcl.Range, hideValue bool) sourceLine {
 	}
 	to = max(to, from)
 	return sourceLine{
-		text:    printable(line),
+		text:    terminal.Line(line),
 		pointer: strings.Repeat(" ", utf8.RuneCountInString(line[:from])) + strings.Repeat("^", max(utf8.RuneCountInString(line[from:to]), 1)),
 		secret:  secret,
 	}
@@ -125,23 +138,13 @@ func continuesSecret(before []byte, line string) bool {
 		}
 		before = before[:len(before)-1]
 		start := bytes.LastIndexByte(before, '\n') + 1
+		if len(before)-start > longestSearched {
+			return true
+		}
 		line, before = string(before[start:]), before[:start]
 		if secretGoesOn.MatchString(line) {
 			return true
 		}
 	}
 	return false
-}
-
-// printable keeps the text of a file from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case r == '\t' || r == '\n':
-			return ' '
-		case unicode.IsControl(r):
-			return utf8.RuneError
-		}
-		return r
-	}, text)
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -102,7 +103,7 @@ func (d *decoder) templatedPlace(b *block, source message.Address) (Place, *Temp
 	b.oneOf(addressAttributes...)
 	attribute := addressAttributes[index]
 	parts := []hclsyntax.Expression{b.body.Attributes[attribute].Expr}
-	switch whole := parts[0].(type) {
+	switch whole := asWritten(parts[0]).(type) {
 	case *hclsyntax.TemplateExpr:
 		parts = whole.Parts
 	case *hclsyntax.TemplateWrapExpr:
@@ -117,7 +118,7 @@ func (d *decoder) templatedPlace(b *block, source message.Address) (Place, *Temp
 		}
 	}
 	place := Place{Range: b.header, Broker: d.brokerNamed(b.label, b.header), Address: template.Sample()}
-	if fault := place.nameFault(); fault != "" {
+	if fault := cmp.Or(unseenFault(place.Address.Name), place.nameFault()); fault != "" {
 		b.invalid(attribute, fault)
 	} else if hasWildcard(place.Address.Name) {
 		b.invalid(attribute, "A message cannot be sent to a wildcard.")
@@ -139,7 +140,7 @@ func (b *block) literal(expression hclsyntax.Expression) templatePart {
 }
 
 func (b *block) placeholder(expression hclsyntax.Expression) templatePart {
-	scope, isPlain := expression.(*hclsyntax.ScopeTraversalExpr)
+	scope, isPlain := asWritten(expression).(*hclsyntax.ScopeTraversalExpr)
 	if !isPlain {
 		b.problem(expression.Range(), "A value from the message is used in an expression", "In an address it must stand alone, as in ${message.type}. To compute one, set a property in a filter.")
 		return templatePart{text: "x"}

@@ -1,12 +1,13 @@
 package config
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -36,10 +37,16 @@ func (t *TLS) Load() (*tls.Config, error) {
 	if t.Cert == "" || t.Key == "" {
 		return nil, errors.New("cert and key go together; they may name one file")
 	}
-	certificate, certErr := readPEM(t.Cert)
-	key, keyErr := readPEM(t.Key)
-	if err := errors.Join(certErr, keyErr); err != nil {
-		return nil, fmt.Errorf("cert and key: %w", err)
+	certificate, err := readPEM(t.Cert)
+	if err != nil {
+		return nil, fmt.Errorf("cert: %w", err)
+	}
+	key, err := readPEM(t.Key)
+	if err != nil {
+		return nil, fmt.Errorf("key must be a PEM file or its text: %w", withoutPath(err))
+	}
+	if bytes.Contains(key, []byte("ENCRYPTED PRIVATE KEY")) || bytes.Contains(key, []byte("Proc-Type: 4,ENCRYPTED")) {
+		return nil, errors.New("key has a passphrase; take it off with `openssl pkey -in KEY -out NEW`")
 	}
 	pair, err := tls.X509KeyPair(certificate, key)
 	if err != nil {
@@ -51,11 +58,15 @@ func (t *TLS) Load() (*tls.Config, error) {
 
 func isPEM(text string) bool { return strings.Contains(text, "-----BEGIN") }
 
-func readPEM(pathOrPEM string) ([]byte, error) {
-	if isPEM(pathOrPEM) {
-		return []byte(pathOrPEM), nil
+// indents come with a heredoc, YAML or a web page, and hide a block from the decoder.
+var indents = regexp.MustCompile(`(?m)^[\t\p{Zs}]+|[\t\p{Zs}]+$`)
+
+func readPEM(pathOrPEM string) (text []byte, err error) {
+	if text = []byte(pathOrPEM); !isPEM(pathOrPEM) {
+		text, err = readFile(pathOrPEM, maxTextFile)
 	}
-	return asText(readFile(pathOrPEM, maxTextFile))
+	text, err = asText(text, err)
+	return indents.ReplaceAll(text, nil), err
 }
 
 var encryptedSchemes = map[Protocol]string{AMQP: "amqps", STOMP: "stomp+ssl", NATS: "tls", HTTP: "https"}
@@ -66,8 +77,8 @@ func (b *block) security(broker *Broker) {
 		broker.Credentials = b.path(path)
 		if broker.Protocol != NATS && broker.Protocol != "" || broker.Listen {
 			b.refuse("credentials", "A .creds file is for connecting to NATS.")
-		} else if _, err := os.Stat(broker.Credentials); err != nil {
-			b.invalid("credentials", "It must be the path of a .creds file, and there is none there.")
+		} else if err := CheckCredentials(broker.Credentials); err != nil {
+			b.invalid("credentials", sentence(err))
 		}
 	}
 	inner := b.single("tls", "")

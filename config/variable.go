@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -32,12 +31,12 @@ func (d *decoder) variables(root *block, assignments []string) error {
 	for _, b := range d.uniquelyNamed(root.labelled("variable", "name")) {
 		text, isGiven := given[b.label]
 		if !isGiven {
-			text, isGiven = os.LookupEnv(variablePrefix + b.label)
+			text, isGiven = LookupEnv(variablePrefix + b.label)
 		}
 		values[b.label] = variable(b, text, isGiven)
 	}
 	for name := range given {
-		if _, declared := values[name]; !declared && !d.incomplete {
+		if _, declared := values[name]; !declared && !d.incomplete && !d.gaveUp {
 			return fmt.Errorf("--var %s: the config has no such variable, only %q", name, slices.Sorted(maps.Keys(values)))
 		}
 	}
@@ -70,17 +69,14 @@ func variable(b *block, text string, isGiven bool) cty.Value {
 	}
 
 	// As in Terraform, text is read as an expression only where text is not what is wanted.
-	value, wanted := cty.StringVal(text), typ
+	value, wanted := b.spellings.value(text), typ
 	if b.has("default") && typ == cty.DynamicPseudoType {
 		fallback, _ := b.body.Attributes["default"].Expr.Value(b.context) // it is not used, so it may fail
 		wanted = fallback.Type()
 	}
 	var diagnostics hcl.Diagnostics
 	if !wanted.IsPrimitiveType() && wanted != cty.DynamicPseudoType {
-		var expression hclsyntax.Expression
-		if expression, diagnostics = hclsyntax.ParseExpression([]byte(text), "", hcl.InitialPos); !diagnostics.HasErrors() {
-			value, diagnostics = expression.Value(nil)
-		}
+		value, diagnostics = b.evaluate("the value of "+b.title, []byte(text))
 	}
 	value, err := convert.Convert(value, typ)
 	if err != nil || diagnostics.HasErrors() {
@@ -90,17 +86,32 @@ func variable(b *block, text string, isGiven bool) cty.Value {
 	return value
 }
 
+// evaluate works out an expression that is in no file, within the same limits.
+func (d *decoder) evaluate(name string, text []byte) (cty.Value, hcl.Diagnostics) {
+	if !d.canParse(name, text) {
+		return cty.DynamicVal, nil
+	}
+	expression, diagnostics := hclsyntax.ParseExpression(text, name, hcl.InitialPos)
+	if diagnostics.HasErrors() {
+		return cty.DynamicVal, diagnostics
+	}
+	whole := &hclsyntax.Attribute{Expr: expression}
+	d.meter(whole)
+	return whole.Expr.Value(nil)
+}
+
 // checkVariables reports the variables that an expression uses and the config lacks.
 func (b *block) checkVariables(expression hclsyntax.Expression) (allKnown bool) {
 	allKnown = true
 	for _, traversal := range expression.Variables() {
 		if name, isNamed := stepName(traversal, 1); traversal.RootName() == "var" && isNamed && !slices.Contains(b.variableNames, name) {
 			allKnown = false
-			if problem := b.config.Problem(traversal.SourceRange(), "There is no variable of that name", `Declare it in a variable "NAME" block.`); !b.incomplete {
-				if len(b.variableNames) > 0 {
-					problem.Suggestion = Suggest(name, b.variableNames)
-				}
-				b.problems = append(b.problems, problem)
+			suggestion := `Declare it in a variable "NAME" block.`
+			if len(b.variableNames) > 0 && !b.gaveUp {
+				suggestion = Suggest(name, b.variableNames)
+			}
+			if !b.incomplete {
+				b.problem(traversal.SourceRange(), "There is no variable of that name", suggestion)
 			}
 		}
 	}
