@@ -57,6 +57,10 @@ const UnknownDepth = -1
 // ErrStandby is wrapped by the error of an OpenSource that finds another reader at work.
 var ErrStandby = errors.New("another reader has the source")
 
+// ErrWorn is wrapped by the error of an OpenSource that does not attach, because
+// one more delivery could make the broker discard a message. See [SourceSpec.Resumed].
+var ErrWorn = errors.New("a message is near the queue's limit on deliveries")
+
 // ErrNoSelectors is why OpenSource fails for a spec with a Selector, on a broker that would ignore it.
 var ErrNoSelectors = errors.New("the broker would ignore the selector and deliver every message; to select in the router, use drop_unless or when")
 
@@ -120,6 +124,8 @@ type SourceSpec struct {
 	// StandingBy says that the last attempt ended in [ErrStandby], and that another
 	// will soon follow. The bridge then does not wait for a lock to come free.
 	StandingBy bool
+	// Resumed says that an operator has asked for this attempt, which then does not fail with [ErrWorn].
+	Resumed bool
 }
 
 // Reader is who reads, for brokers that keep a place or a lock for each reader.

@@ -14,8 +14,12 @@ func (s *source) Ack(tags []bridge.Tag) (err error) {
 	s.conn.socket.awaitRoom()
 	s.update(func() {
 		for _, tag := range tags {
-			if handle, found := s.window.Release(tag); found && !handle.settled {
+			handle, found := s.window.Release(tag)
+			if found && !handle.settled {
 				ids = append(ids, handle.id)
+			}
+			if handle.worn {
+				s.wear.held--
 			}
 		}
 		s.unflushed = s.unflushed || len(ids) > 0
@@ -116,7 +120,10 @@ func (s *source) Close(ctx context.Context) error {
 	var err error
 	if !broken {
 		stop := s.conn.abortAfter(ctx)
-		if err = s.Flush(ctx); err == nil && s.conn.shared == nil {
+		if err = s.Flush(ctx); err == nil {
+			err = s.correctMark(ctx)
+		}
+		if err == nil && s.conn.shared == nil {
 			s.link.end(net.ErrClosed)
 			err = explain(s.session.Close(ctx))
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/bridge/amqp/management"
 )
 
 const (
@@ -81,6 +82,9 @@ func (c *connection) hasEnded() bool {
 func (b *broker) connect(ctx context.Context, containerID string) (*connection, error) {
 	endpoint := b.endpoint
 	login := amqp.SASLTypeAnonymous()
+	if strings.Contains(endpoint.Username+string(endpoint.Password), "\x00") {
+		return nil, errors.New("the username or password has a NUL in it, which SASL cannot send")
+	}
 	if endpoint.Username != "" {
 		login = amqp.SASLTypePlain(endpoint.Username, string(endpoint.Password))
 	}
@@ -145,9 +149,9 @@ func (b *broker) opening(ctx context.Context) (context.Context, context.CancelFu
 func explain(err error) error {
 	if remote, ok := errors.AsType[*amqp.Error](err); ok && remote != nil {
 		if remote.Condition == amqp.ErrCondNotFound {
-			return fmt.Errorf("it %w: %s", bridge.ErrMissing, remote.Description)
+			return fmt.Errorf("it %w: %s", bridge.ErrMissing, management.Shown(remote.Description))
 		}
-		return fmt.Errorf("%s (%s)", remote.Description, remote.Condition)
+		return fmt.Errorf("%s (%s)", management.Shown(remote.Description), management.Shown(string(remote.Condition)))
 	}
 	return err
 }

@@ -172,6 +172,9 @@ func TestDamagedAndExcessiveMessagesAreUnreadable(t *testing.T) {
 	for reason, content := range map[string][]byte{
 		"nest more than": valueOf(bytes.Repeat([]byte{0}, 1<<20)...),
 		"more than 4194": valueOf(0xf0, 0, 0, 0, 5, 0xff, 0xff, 0xff, 0xff, 0x40),
+		"imply more":     valueOf(0xf0, 0, 0, 0, 5, 0, 0x3f, 0xff, 0xff, 0x40),
+		"is damaged":     valueOf(codeList32, 0, 0, 0, 5, 0, 0x3f, 0xff, 0xff, 0x40),
+		"0x74 twice":     bytes.Repeat([]byte{0, 0x53, sectionApplicationProperties, codeNull}, 2),
 		"damaged":        valueOf(codeBinary32, 0xff, 0xff, 0xff, 0xff, 1),
 		"a decimal":      valueOf(0x74, 0, 0, 0, 1),
 		"described type": valueOf(0, 0x53, 1, 0x40),
@@ -183,7 +186,15 @@ func TestDamagedAndExcessiveMessagesAreUnreadable(t *testing.T) {
 	}
 }
 
-// FuzzDecode checks that whatever can be read can also be sent and read again.
+func TestSectionsMayBeNamed(t *testing.T) {
+	named := func(name, content string) string { return "\x00\xa3" + string(rune(len(name))) + name + content }
+	got, _, err := dialect{}.decode([]byte(named("amqp:header:list", "\x45") + named("amqp:amqp-value:*", "\xa1\x02hi")))
+	if want := (message.Message{NonPersistent: true, Kind: message.Text, Body: []byte("hi")}); err != nil || !reflect.DeepEqual(*got, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+// FuzzDecode checks that whatever can be read can also be sent, and is then read as the same.
 func FuzzDecode(f *testing.F) {
 	for _, sample := range bridgetest.Samples() {
 		if len(sample.Message.Body) < 100 {
@@ -195,8 +206,7 @@ func FuzzDecode(f *testing.F) {
 		if err != nil || len(content) > 4096 || m.Size() > 1<<16 {
 			return
 		}
-		if _, _, err := (dialect{}).decode(encoded(t, dialect{}, m)); err != nil {
-			t.Fatal(err)
-		}
+		m.Destination, m.Redeliveries = message.Address{}, 0
+		roundTrip(t, "decoded", m)
 	})
 }

@@ -39,8 +39,17 @@ type sections struct {
 }
 
 func (s *sections) read(d *decoder) {
+	var seen [sectionFooter - sectionHeader + 1]bool
 	for len(d.data) > 0 {
-		switch section := d.descriptor(); section {
+		section := d.descriptor()
+		if index := section - sectionHeader; index < uint64(len(seen)) && (section < sectionData || section == sectionFooter) {
+			if seen[index] {
+				d.fail(fmt.Errorf("it has section %#x twice", section))
+				return
+			}
+			seen[index] = true
+		}
+		switch section {
 		case sectionHeader:
 			s.hasHeader = true
 			d.fields(s.header[:])

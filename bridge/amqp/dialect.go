@@ -1,10 +1,12 @@
 package amqp
 
 import (
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/wasmrouter/wasmrouter/bridge/amqp/management"
 	"github.com/wasmrouter/wasmrouter/message"
@@ -18,7 +20,10 @@ type dialect struct {
 	username string
 }
 
-const artemisProduct = "apache-activemq-artemis"
+const (
+	artemisProduct  = "apache-activemq-artemis"
+	activeMQProduct = "ActiveMQ"
+)
 
 func dialectOf(greeting map[string]any, username string) (dialect, error) {
 	product, _ := greeting["product"].(string)
@@ -83,6 +88,22 @@ func (d dialect) resolve(address message.Address) (message.Address, error) {
 	}
 	return address, fmt.Errorf("%q is neither /queues/NAME nor /exchanges/NAME/KEY, so RabbitMQ might make it a queue that is not durable: "+
 		"use one of those forms, or queue instead of address", address.Name)
+}
+
+// maxName keeps the frame that names an address far below any usual limit on frames.
+const maxName = 4096
+
+// checkName refuses a name that the broker would take for another, or end the connection over.
+func (d dialect) checkName(address message.Address) error {
+	switch name, isQueue := address.Name, address.Kind == message.Queue || address.Kind == message.TemporaryQueue; {
+	case len(name) > maxName || !utf8.ValidString(name):
+		return fmt.Errorf("a name must be UTF-8, of at most %d bytes", maxName)
+	case isQueue && d.rabbit && (name == "." || name == ".." || strings.ContainsAny(name, "\r\n")):
+		return errors.New("on RabbitMQ a queue's name has no line break, and is not . or .. alone")
+	case isQueue && d.product == activeMQProduct && strings.ContainsAny(name, ",?*>"):
+		return errors.New("ActiveMQ would not read this as the name of one queue; for a list, a wildcard or options, use address")
+	}
+	return nil
 }
 
 // capabilities tell a broker what an address is, where it might assume another kind.

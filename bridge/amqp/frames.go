@@ -94,10 +94,10 @@ func (r *frameReader) nextFrame() error {
 		return nil
 	}
 	size, bodyAt, channel := int(binary.BigEndian.Uint32(header)), 4*int(header[4]), binary.BigEndian.Uint16(header[6:])
-	if size < frameHeaderSize || size > maxFrameSize {
+	if bodyAt < frameHeaderSize || size < bodyAt || size > maxFrameSize {
 		return fmt.Errorf("the peer sent %q, which is not AMQP 1.0: check the port, and amqp against amqps", header)
 	}
-	if size <= bodyAt {
+	if size == bodyAt {
 		r.rest = size
 		return nil
 	}

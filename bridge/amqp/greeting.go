@@ -34,9 +34,9 @@ func greetingOf(open *message.Value) greeting {
 		g.maxFrameSize = int(min(max(size.Uint(), least), maxUnsent))
 	}
 	if lastChannel := field(*open, 3); lastChannel.Type() != message.TypeNull {
-		g.maxSessions = int(lastChannel.Uint()) + 1
+		g.maxSessions = int(uint16(lastChannel.Uint())) + 1
 	}
-	g.idleTimeout = time.Duration(field(*open, 4).Uint()) * time.Millisecond
+	g.idleTimeout = time.Duration(uint32(field(*open, 4).Uint())) * time.Millisecond
 	// A single capability need not be in an array.
 	if offered := field(*open, 7); offered.IsText() {
 		g.capabilities = []message.Value{offered}

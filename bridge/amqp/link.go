@@ -35,8 +35,10 @@ type link struct {
 	deliveries uint32
 	credit     int64
 	draining   bool
-	frame      []byte
-	err        error
+	// sending says that a sender has messages to use its credit on.
+	sending bool
+	frame   []byte
+	err     error
 }
 
 type linkReceiver interface {
@@ -98,7 +100,8 @@ func (l *link) flow(f *fields) {
 	switch {
 	case !f.has(handle):
 	case l.sender != nil && f.has(credit):
-		l.credit = int64(f.number(credit)) - int64(l.deliveries-f.number(deliveries))
+		l.credit, l.draining = int64(f.number(credit))-int64(l.deliveries-f.number(deliveries)), f[drain].Bool()
+		l.returnCredit()
 	case l.receiver != nil && f[drain].Bool():
 		l.deliveries, l.credit, l.draining = f.number(deliveries), 0, false
 	}
@@ -106,6 +109,22 @@ func (l *link) flow(f *fields) {
 		_ = l.writeFlow() // there is nobody to answer on a link that has ended
 	}
 	l.flowed.Raise()
+}
+
+// returnCredit answers a broker that drains a sender, once there is nothing to send. The caller holds mu.
+func (l *link) returnCredit() {
+	if l.draining && (!l.sending || l.credit <= 0) {
+		l.deliveries, l.credit = l.deliveries+uint32(max(l.credit, 0)), 0
+		_ = l.writeFlow() // there is nobody to answer on a link that has ended
+		l.draining = false
+	}
+}
+
+func (l *link) setSending(sending bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.sending = sending
+	l.returnCredit()
 }
 
 // writeFlow tells the broker the link's state. The caller holds mu.

@@ -56,8 +56,7 @@ func attachPeer(t *testing.T, l *link, window uint32) (peer, *connection) {
 // state is a delivery's state with no details.
 type state byte
 
-// write returns once the frame has been acted on.
-func (p peer) write(performative byte, payload string, items ...any) {
+func frameOf(performative byte, payload string, items ...any) []byte {
 	list := []byte{byte(len(items))}
 	for _, item := range items {
 		switch item := item.(type) {
@@ -77,7 +76,12 @@ func (p peer) write(performative byte, payload string, items ...any) {
 	}
 	frame := slices.Concat([]byte{0, 0, 0, 0, 2, 0, 0, 3, codeDescribed, codeSmallULong, performative, codeList8, byte(len(list))}, list, []byte(payload))
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)))
-	for _, next := range [][]byte{frame, {0, 0, 0, 8, 2, 0, 0, 0}} {
+	return frame
+}
+
+// write returns once the frame has been acted on.
+func (p peer) write(performative byte, payload string, items ...any) {
+	for _, next := range [][]byte{frameOf(performative, payload, items...), {0, 0, 0, 8, 2, 0, 0, 0}} {
 		_, err := p.Write(next)
 		must(p, err)
 	}
@@ -116,8 +120,9 @@ func TestSinkKeepsToWindowAndCreditAndSettlesSecond(t *testing.T) {
 	p.read(performativeFlow, "_", "_", "0")
 	p.write(performativeFlow, "", 0, 1, 0, 0, 0, 0, 1)
 	p.read(performativeTransfer, "0", "0", "_", "0", "false", "true")
-	p.write(performativeFlow, "", 0, 1, 0, 0, nil, nil, nil, nil, nil, true)
-	p.read(performativeFlow, "_", "_", "1")
+	// This broker counts a delivery from its first frame.
+	p.write(performativeFlow, "", 0, 1, 0, 0, 0, 1, 0, nil, nil, true)
+	p.read(performativeFlow, "_", "_", "1", "_", "0", "1", "0")
 	p.write(performativeFlow, "", 1, 5, 0, 0)
 	p.read(performativeTransfer, "0", "0", "_", "0", "false", "false")
 	p.write(performativeFlow, "", 1, 5, 0, 0, 0, 0, 1, nil, nil, true)
@@ -140,6 +145,20 @@ func TestSinkKeepsToWindowAndCreditAndSettlesSecond(t *testing.T) {
 	}
 }
 
+func TestIdleSinkAnswersADrain(t *testing.T) {
+	s := &sink{reporter: transfer.NewRecorder(1), encoder: newEncoder(dialect{}, orders)}
+	s.link.sender = s
+	p, c := attachPeer(t, &s.link, 10)
+	s.conn = &sharedConnection{connection: c}
+	p.write(performativeFlow, "", 0, 10, 0, 0, 0, 0, 5, nil, true)
+	p.read(performativeFlow, "_", "_", "0", "_", "0", "5", "0", "_", "true")
+
+	// The credit counts as used, and the delivery IDs go on from where they were.
+	p.write(performativeFlow, "", 0, 10, 0, 0, 0, 5, 1)
+	must(t, s.Send(patient(t), []bridge.Envelope{{Message: &message.Message{}}}))
+	p.read(performativeTransfer, "0", "0")
+}
+
 func TestSourceAcknowledgesOnlyWhatItIsToldInRanges(t *testing.T) {
 	s := &source{window: newWindow(100, 1<<20), wake: make(chan struct{}, 1), address: orders, conn: &lease{}}
 	s.link.receiver = s
@@ -148,12 +167,11 @@ func TestSourceAcknowledgesOnlyWhatItIsToldInRanges(t *testing.T) {
 	s.update(func() {})
 	p.read(performativeFlow, "4294967295", "_", "0", "_", "0", "4294967295", "1")
 
-	const empty = "\x00\x53\x77\x40"
-	p.write(performativeTransfer, empty[:2], 0, uint32(math.MaxUint32-1), "tag", 0, false, true)
+	p.write(performativeTransfer, emptyMessage[:2], 0, uint32(math.MaxUint32-1), "tag", 0, false, true)
 	p.write(performativeTransfer, "", 0, nil, nil, nil, nil, false, nil, nil, nil, true) // aborted
 	p.read(performativeFlow, "1", "_", "0", "_", "0", "0", "1")
 	for i := range uint32(7) {
-		p.write(performativeTransfer, empty, 0, i-1, "tag", 0, i == 5) // the broker settles ID 4 itself
+		p.write(performativeTransfer, emptyMessage, 0, i-1, "tag", 0, i == 5) // the broker settles ID 4 itself
 		if i == 0 {
 			p.read(performativeFlow, "2", "_", "0", "_", "0", "1", "99")
 		}

@@ -20,7 +20,7 @@ type pendingSend struct {
 
 // disposition reports the outcome of a range of sends.
 func (s *sink) disposition(f *fields) {
-	first, last, settled, state := f.number(1), f.number(1), f[3].Bool(), field(f[4], 0).Uint()
+	first, last, settled, state := f.number(1), f.number(1), f[3].Bool(), descriptorNumber(field(f[4], 0))
 	if f.has(2) {
 		last = f.number(2)
 	}

@@ -20,31 +20,42 @@ type delivery struct {
 	id uint32
 	// settled says that it wants no acknowledgement.
 	settled bool
+	worn    bool
 }
 
 // incoming is the message that is being read. It has no parts between messages.
 type incoming struct {
 	delivery
-	parts [][]byte
+	// format is zero for a message as the standard lays it out.
+	format uint32
+	parts  [][]byte
+}
+
+// add joins a small part to the last, so that tiny frames cost no more than their bytes.
+func (in *incoming) add(part []byte) {
+	const small = 256
+	if last := len(in.parts) - 1; last >= 0 && len(part) < small {
+		in.parts[last] = append(in.parts[last], part...)
+	} else {
+		in.parts = append(in.parts, part)
+	}
 }
 
 func (s *source) transfer(f *fields, payload *bufio.Reader, size int) error {
-	const id, settled, more, aborted = 1, 4, 5, 9
+	const id, format, settled, more, aborted = 1, 3, 4, 5, 9
 	next := &s.incoming
 	if len(next.parts) == 0 {
 		if !f.has(id) {
 			return errors.New("the broker sent a message without a delivery-id")
 		}
-		next.delivery = delivery{id: f.number(id)}
+		next.delivery, next.format = delivery{id: f.number(id)}, f.number(format)
 	}
 	next.settled = next.settled || f[settled].Bool()
 	part, err := s.readPart(payload, size)
 	if err != nil {
 		return err
 	}
-	if len(part) > 0 || len(next.parts) == 0 {
-		next.parts = append(next.parts, part)
-	}
+	next.add(part)
 
 	over := !f[more].Bool() || f[aborted].Bool()
 	whole := over && !f[aborted].Bool() && part != nil
@@ -64,6 +75,7 @@ func (s *source) transfer(f *fields, payload *bufio.Reader, size int) error {
 	clear(next.parts)
 	next.parts, s.partial = next.parts[:0], 0
 	if whole {
+		a.Handle.worn = s.wear.arrive(a.Failures)
 		s.window.arrive(a)
 	} else {
 		s.window.useCredit()
@@ -92,8 +104,11 @@ func (s *source) decode(next *incoming) arrival {
 		encoded = bytes.Join(next.parts, nil)
 	}
 	a := arrival{Handle: next.delivery, Size: len(encoded)}
-	if a.Message, a.Failures, a.Unreadable = s.conn.decode(encoded); a.Message != nil {
+	if next.format != 0 {
+		a.Unreadable = fmt.Errorf("the message cannot be read: it is in a vendor's own format, %#x", next.format)
+	} else if a.Message, a.Failures, a.Unreadable = s.conn.decode(encoded); a.Message != nil {
 		a.Message.Destination = s.destinationOf(a.Message)
+		a.Size = max(a.Size, a.Message.Size()) // small values grow on being read
 	}
 	return a
 }
@@ -112,7 +127,7 @@ func (s *source) caughtUp() {
 func (s *source) admit(bytes int) (wanted bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.conn.shared == nil && s.err == nil && !s.flushing && s.window.overflowing() {
+	for s.conn.shared == nil && s.err == nil && !s.flushing && !s.wear.marking && s.window.overflowing() {
 		s.wake.Raise()
 		s.drained.Wait()
 	}
@@ -122,6 +137,8 @@ func (s *source) admit(bytes int) (wanted bool, err error) {
 	s.partial += bytes
 	s.countExcess()
 	switch {
+	case s.window.credit == 0 && !s.window.CanStretch():
+		return false, errors.New("the broker keeps sending messages for which it has no credit")
 	case s.conn.shared == nil && s.partial-oversizeAllowance > s.maxSize:
 		return false, fmt.Errorf("the next message is far over the limit of %d bytes: raise max_message_size, or remove the message", s.maxSize)
 	case s.excess > 0 && s.conn.shared.excess.Load() > oversizeAllowance:

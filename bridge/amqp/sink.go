@@ -112,6 +112,8 @@ func (s *sink) watch() {
 
 func (s *sink) Send(ctx context.Context, batch []bridge.Envelope) error {
 	defer s.conn.socket.flush()
+	s.link.setSending(true)
+	defer s.link.setSending(false)
 	for _, envelope := range batch {
 		encoded, err := s.encoder.marshal(envelope.Message, envelope.Key)
 		size := sizeOf(encoded[:])
@@ -135,15 +137,17 @@ func (s *sink) transmit(ctx context.Context, send pendingSend, rest payload) err
 			return err
 		}
 		if !started {
+			// A broker may count a delivery from its first frame, and its count must never be ahead.
 			s.pending = append(s.pending, send)
+			l.deliveries++
+			l.credit--
 		}
 		part := rest.cut(s.conn.maxFrameSize - transferOverhead)
 		more = sizeOf(rest[:]) > 0
 		// On a session with one link, a delivery's ID is the count of those before it.
-		err := l.writeTransfer(l.deliveries, more, part[:]...)
+		err := l.writeTransfer(s.oldest+uint32(len(s.pending))-1, more, part[:]...)
 		if !more {
-			l.deliveries++
-			l.credit--
+			l.returnCredit()
 		}
 		l.mu.Unlock()
 		if err != nil {

@@ -38,6 +38,7 @@ type source struct {
 
 	mu     sync.Mutex
 	window window
+	wear   wear
 	// partial is the bytes read of the incoming message.
 	partial int
 	// quietSince is when messages last came, during a sort.
@@ -108,13 +109,18 @@ func (s *source) watch(patience time.Duration) error {
 func (s *source) Receive(ctx context.Context, batch []bridge.Delivery) ([]bridge.Delivery, error) {
 	for {
 		s.mu.Lock()
-		err, filled := s.err, batch
-		if err == nil {
+		err, filled, markIsWrong := s.err, batch, s.wear.markIsWrong()
+		if err == nil && !markIsWrong {
 			filled = s.window.Deliver(batch)
 		}
 		s.mu.Unlock()
 		if err != nil || len(filled) > len(batch) {
 			return filled, err
+		}
+		if markIsWrong {
+			if err := s.correctMark(ctx); err != nil && ctx.Err() == nil {
+				s.fail(err)
+			}
 		}
 		select {
 		case <-s.wake:

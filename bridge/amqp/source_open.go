@@ -110,9 +110,12 @@ func (s *source) prepareRabbit(ctx context.Context, b *broker, spec bridge.Sourc
 		return "", errors.New("it is a stream, which keeps no reader's place, so messages would be missed: use a classic or quorum queue")
 	case "quorum":
 		s.quorum = true
-		s.traits.LimitsDeliveries = fmt.Sprint(state.Arguments["x-delivery-limit"]) != "-1"
+		s.traits.LimitsDeliveries = deliveryLimit(state) >= 0
 		if spec.Peek && s.traits.LimitsDeliveries {
 			return "", errors.New("a peek counts as a delivery, and this quorum queue discards a message after too many: its x-delivery-limit is not -1")
+		}
+		if err == nil && s.traits.LimitsDeliveries {
+			err = s.guardAgainstWear(ctx, queue.Name, state, spec)
 		}
 		// Sorting takes the whole backlog, of which a shared reader should take its share.
 		if state.Consumers == 0 && !spec.Shared {

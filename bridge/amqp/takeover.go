@@ -40,22 +40,33 @@ func keepingArguments() map[string]any {
 	return map[string]any{"x-queue-type": "quorum", "x-delivery-limit": int64(-1)}
 }
 
-func isNotFound(err error) bool {
+func isNotFound(err error) bool { return hasStatus(err, http.StatusNotFound) }
+
+func hasStatus(err error, wanted int) bool {
 	status, ok := errors.AsType[*management.StatusError](err)
-	return ok && status.Status == http.StatusNotFound
+	return ok && status.Status == wanted
 }
 
 // locate resolves an address. If that is a queue of RabbitMQ, it also makes sure that it exists.
 func locate(ctx context.Context, c *connection, given message.Address, create bool) (message.Address, error) {
 	address, err := c.resolve(given)
-	if err != nil || !c.rabbit || address.Kind != message.Queue {
+	if err != nil {
 		return address, err
+	}
+	if err := c.checkName(address); err != nil {
+		return address, fmt.Errorf("%.100q %w: %w", address.Name, bridge.ErrBadAddress, err)
+	}
+	if !c.rabbit || address.Kind != message.Queue {
+		return address, nil
 	}
 	if _, err = management.Inspect(ctx, c.Conn, address.Name); isNotFound(err) {
 		if !create {
 			return address, fmt.Errorf("queue %q %w: declare it, or set create = true on the broker", address.Name, bridge.ErrMissing)
 		}
 		err = management.Declare(ctx, c.Conn, management.Queue{Name: address.Name, Arguments: keepingArguments()})
+		if hasStatus(err, http.StatusForbidden) || condition(err) == amqp.ErrCondUnauthorizedAccess {
+			return address, fmt.Errorf("queue %q %w, and may not be declared: %w", address.Name, bridge.ErrMissing, explain(err))
+		}
 	}
 	if err != nil {
 		err = fmt.Errorf("queue %q: %w", address.Name, explain(err))
@@ -80,6 +91,11 @@ func (c *lease) tryLock(ctx context.Context, name string) error {
 	return errLocked
 }
 
+// readerKey is the same for every run of one reader on one queue.
+func readerKey(queue string, spec bridge.SourceSpec) string {
+	return bridge.KeyOf(queue, cmp.Or(spec.Subscription, spec.Reader.Name, spec.Reader.Route)).String()
+}
+
 // takeOverRabbit returns the queue's state once no predecessor holds messages.
 func (b *broker) takeOverRabbit(ctx context.Context, c *lease, queue string, spec bridge.SourceSpec) (state management.State, err error) {
 	if spec.Peek || spec.Shared {
@@ -89,7 +105,7 @@ func (b *broker) takeOverRabbit(ctx context.Context, c *lease, queue string, spe
 	if spec.StandingBy {
 		lock = c.tryLock
 	}
-	lockErr := lock(ctx, lockPrefix+bridge.KeyOf(queue, cmp.Or(spec.Subscription, spec.Reader.Name, spec.Reader.Route)).String())
+	lockErr := lock(ctx, lockPrefix+readerKey(queue, spec))
 	if lockErr != nil && !isRefusal(lockErr) {
 		return state, lockErr
 	}

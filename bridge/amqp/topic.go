@@ -32,7 +32,7 @@ func (d dialect) restWildcard() string {
 	switch {
 	case d.rabbit, d.product == artemisProduct:
 		return "*.#"
-	case d.product == "ActiveMQ":
+	case d.product == activeMQProduct:
 		return "*.>"
 	default:
 		return ""

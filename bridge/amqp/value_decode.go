@@ -37,20 +37,25 @@ const (
 	codeMap32      = 0xd1
 )
 
-// maxValues bounds the values in one message. An array can name billions in a few bytes.
-const maxValues = 1 << 22
+const (
+	// maxValues bounds the values in one message.
+	maxValues = 1 << 22
+	// maxImplied bounds those that take no bytes. An array can name billions of nulls in ten.
+	maxImplied = 1 << 12
+)
 
 var (
 	errCutShort = errors.New("its AMQP encoding is damaged")
 	errTooDeep  = fmt.Errorf("its values nest more than %d deep", message.MaxDepth)
 	errTooMany  = fmt.Errorf("it has more than %d values", maxValues)
+	errImplied  = fmt.Errorf("its arrays imply more than %d values that take no bytes", maxImplied)
 )
 
 // decoder reads AMQP values. After an error it has no more data, and yields nulls.
 type decoder struct {
-	data   []byte
-	values uint64
-	err    error
+	data            []byte
+	values, implied uint64
+	err             error
 	// unsupported names a value that was well formed, but had to be read as null.
 	unsupported error
 	// keepsDescribed reads a described value as a list of its descriptor and itself.
@@ -116,7 +121,7 @@ func (d *decoder) descriptor() uint64 {
 	if d.code() != codeDescribed {
 		d.fail(errCutShort)
 	}
-	return d.value(message.MaxDepth).Uint()
+	return descriptorNumber(d.value(message.MaxDepth))
 }
 
 func (d *decoder) skipList() { d.content(d.code()) }
@@ -171,7 +176,9 @@ func (d *decoder) valueOf(code byte, depth int) message.Value {
 }
 
 func (d *decoder) lacks(what string) message.Value {
-	d.unsupported = fmt.Errorf("it holds %s, which the router cannot carry", what)
+	if d.unsupported == nil {
+		d.unsupported = fmt.Errorf("it holds %s, which the router cannot carry", what)
+	}
 	return message.Value{}
 }
 
@@ -239,7 +246,17 @@ func (d *decoder) collection(code byte, depth int) message.Value {
 			d.lacks("a described type")
 		}
 	}
-	items := make([]message.Value, 0, min(count, 32))
+	if isArray && itemCode>>4 == codeNull>>4 {
+		if d.implied += uint64(count); d.implied > maxImplied {
+			d.fail(errImplied)
+		}
+	} else if count > len(d.data) {
+		d.fail(errCutShort)
+	}
+	if d.err != nil {
+		return message.Value{}
+	}
+	items := make([]message.Value, 0, count)
 	for ; count > 0 && d.err == nil; count-- {
 		if !isArray {
 			itemCode = d.code()

@@ -13,6 +13,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/Azure/go-amqp"
 )
@@ -33,7 +35,16 @@ type StatusError struct {
 	Reason string
 }
 
-func (e *StatusError) Error() string { return fmt.Sprintf("%s (status %d)", e.Reason, e.Status) }
+func (e *StatusError) Error() string { return fmt.Sprintf("%s (status %d)", Shown(e.Reason), e.Status) }
+
+// Shown is a broker's text as it may stand in an error: short, and in quotes unless it is one printable line.
+func Shown(text string) string {
+	const longest = 400
+	if len(text) <= longest && utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return text
+	}
+	return fmt.Sprintf("%.*q", longest, text)
+}
 
 // QueueAddress is the address of a queue, for links and for requests alike.
 func QueueAddress(name string) string { return "/queues/" + url.PathEscape(name) }
