@@ -2,10 +2,8 @@ package nats
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -87,59 +85,11 @@ func isLed(group *jetstream.ClusterInfo) bool {
 
 // hasHeardQuorum reports whether the leader has lately heard from enough followers to commit.
 func hasHeardQuorum(group *jetstream.ClusterInfo, within time.Duration) bool {
-	return group.Leader != "" && 2*(1+len(followersHeard(group, within))) > 1+len(group.Replicas)
-}
-
-func followersHeard(group *jetstream.ClusterInfo, within time.Duration) (names []string) {
+	heard := 1
 	for _, follower := range group.Replicas {
 		if 0 < follower.Active && follower.Active < within { // zero is for one never heard
-			names = append(names, follower.Name)
+			heard++
 		}
 	}
-	return names
-}
-
-// censusSubject is answered by every server, for a user of any account.
-const censusSubject = "$SYS.REQ.ACCOUNT.PING.STATZ"
-
-// census returns the IDs of the cluster's servers by their names, once it has enough
-// of them or the wait is over. A server's ID is new each time that it starts.
-func (l *link) census(ctx context.Context, wait time.Duration, isEnough func(ids map[string]string) bool) map[string]string {
-	ids := map[string]string{}
-	if denial := l.core.LastError(); denial != nil && strings.Contains(denial.Error(), censusSubject) {
-		return ids
-	}
-	answers, err := l.core.SubscribeSync(l.core.NewInbox())
-	if err != nil {
-		return ids
-	}
-	defer answers.Unsubscribe() //nolint:errcheck // It fails only once the connection is closed.
-	ctx, cancel := context.WithTimeout(ctx, wait)
-	defer cancel()
-	question, _ := json.Marshal(map[string]any{"cluster": l.core.ConnectedClusterName(), "exact_match": true, "include_unused": true})
-	_ = l.core.PublishRequest(censusSubject, answers.Subject, question) // then nobody answers
-	for !isEnough(ids) {
-		msg, err := answers.NextMsgWithContext(ctx)
-		if err != nil {
-			break
-		}
-		var answer struct{ Server struct{ Name, ID string } }
-		if json.Unmarshal(msg.Data, &answer) == nil && answer.Server.ID != "" {
-			ids[answer.Server.Name] = answer.Server.ID
-		}
-	}
-	return ids
-}
-
-// firstServerID stands for the whole cluster: the least of its servers' IDs. The
-// cluster's name would not do, since many have the same.
-func (l *link) firstServerID(ctx context.Context) string {
-	first := l.core.ConnectedServerId()
-	if l.isClustered() {
-		// Nothing says how many servers there are.
-		for _, id := range l.census(ctx, 300*time.Millisecond, func(map[string]string) bool { return false }) {
-			first = min(first, id)
-		}
-	}
-	return first
+	return group.Leader != "" && 2*heard > 1+len(group.Replicas)
 }

@@ -47,13 +47,18 @@ func (f *clusterFixture) settleEventually(doubt bridge.Doubt) (verdicts []bridge
 	return verdicts
 }
 
-func TestANewLeaderSettlesWhatWasConsumed(t *testing.T) {
+// The new leader may have caught up from a snapshot, which has no IDs of consumed messages.
+func TestANewLeadersTableProvesArrivalButNoAbsence(t *testing.T) {
 	f := onCluster(t)
 	doubt := f.leaveDoubt(f.newProcess(), 1, 2)
-	f.publish(7, 7) // another sender's, so that counting proves nothing
 	f.check(f.stream.Purge(f.ctx))
 	f.leader.Kill()
 	if got := f.settleEventually(doubt); !slices.Equal(got, []bridge.Verdict{bridge.Arrived, bridge.Absent}) {
+		t.Errorf("with every sequence accounted for, the verdicts are %v", got)
+	}
+	f.publish(7, 7) // another sender's, so that counting proves nothing
+	f.check(f.stream.Purge(f.ctx))
+	if got := f.settleEventually(doubt); !slices.Equal(got, []bridge.Verdict{bridge.Arrived, bridge.Unsettled}) {
 		t.Errorf("the verdicts are %v", got)
 	}
 }
@@ -110,17 +115,32 @@ func TestAConsumerWithANewLeaderGoesOnInOrder(t *testing.T) {
 	source.expect(1, 6)
 }
 
-func TestAClusterIsOneBroker(t *testing.T) {
-	t.Parallel()
-	ids := map[string]int{}
-	for _, node := range slices.Concat(testbroker.SharedCluster(t).Nodes, testbroker.PrivateCluster(t).Nodes) {
+func TestAClusterIsOneBrokerThroughARollingRestart(t *testing.T) {
+	f := onCluster(t)
+	// The sink stays open, as a route's does.
+	idAt := func(node *testbroker.Node) (id string) {
 		spec := bridge.SinkSpec{Address: message.Address{Kind: message.Topic, Name: "news"}}
-		sink := must(natsbridge.New(node.MissingQueue(testbroker.QueueOptions{}).Endpoint()).OpenSink(t.Context(), spec, transfer.NewRecorder(0)))
-		ids[sink.Traits().BrokerID]++
-		_ = sink.Close()
+		f.await("the node knows the cluster's streams", func() bool {
+			sink, err := natsbridge.New(node.MissingQueue(testbroker.QueueOptions{}).Endpoint()).OpenSink(f.ctx, spec, transfer.NewRecorder(0))
+			if err == nil {
+				id = sink.Traits().BrokerID
+				t.Cleanup(func() { _ = sink.Close() })
+			}
+			return err == nil
+		})
+		return id
 	}
-	if len(ids) != 2 || ids[""] > 0 {
-		t.Errorf("two clusters of one name have the IDs %v", ids)
+	first := idAt(f.cluster.Nodes[2])
+	if other := idAt(testbroker.SharedCluster(t).Nodes[0]); first == "" || other == first {
+		t.Errorf("two clusters of one name have the IDs %q and %q", first, other)
+	}
+	for i, node := range f.cluster.Nodes {
+		node.Stop()
+		f.check(node.Start())
+		f.check(f.cluster.AwaitReplicas(f.subject))
+		if id := idAt(node); id != first {
+			t.Errorf("after its restart, node %d has the ID %q and not %q", i, id, first)
+		}
 	}
 }
 

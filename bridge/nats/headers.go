@@ -23,18 +23,30 @@ const (
 	batchCommitHeader   = "Nats-Batch-Commit"
 )
 
-var (
-	// outbound keeps a producer's Nats-* headers in router_meta, where they steer nothing.
-	outbound = protocol(isControl)
-	// outboundEmpty serves a message with no body. With a Status header, clients
-	// would take it for the server's own and never show it.
-	outboundEmpty = protocol(func(name string) bool { return isControl(name) || name == "Status" })
-	// inbound reads every header, since the server stores only what a producer set.
-	inbound = protocol(func(string) bool { return false })
-)
+// inbound reads every header, since the server stores only what a producer set.
+var inbound = &wire.Protocol{Names: wire.JMSNames, IsControl: func(string) bool { return false }}
 
-func protocol(isControl func(string) bool) *wire.Protocol {
-	return &wire.Protocol{Names: wire.JMSNames, IsControl: isControl, CarriesName: carriesName, CarriesValue: carriesValue, Repeats: true}
+// outbound keeps a producer's Nats-* headers in router_meta, where they steer nothing.
+func outbound(hasBody, hidesDecoys bool) wire.Protocol {
+	protocol := wire.Protocol{Names: wire.JMSNames, IsControl: isControl, CarriesName: carriesName, CarriesValue: carriesValue, Repeats: true}
+	if !hasBody {
+		// With a Status header, clients would take it for the server's own and never show it.
+		protocol.IsControl = func(name string) bool { return isControl(name) || name == "Status" }
+	}
+	if hidesDecoys {
+		protocol.CarriesName = func(name string) bool { return carriesName(name) && !isDecoy(name) }
+		protocol.CarriesValue = func(value string) bool { return carriesValue(value) && !isDecoy(value) }
+	}
+	return protocol
+}
+
+// decoyProofAPILevel is the JetStream API level of NATS 2.12. An older server may look
+// for a header's name anywhere in the block, and give up if the first match is other text.
+const decoyProofAPILevel = 2
+
+// isDecoy reports whether text could hide one of our own headers from such a server.
+func isDecoy(text string) bool {
+	return strings.Contains(text, msgIDHeader) || strings.Contains(text, lastMsgIDHeader)
 }
 
 func isControl(name string) bool {
@@ -64,16 +76,15 @@ func carriesValue(value string) bool {
 
 // encoder reuses its memory, so what it returns is good until the next call.
 type encoder struct {
-	list   []wire.Header
-	values []string
-	header nats.Header
+	hidesDecoys bool
+	protocol    wire.Protocol
+	list        []wire.Header
+	// names and values are the list as header was built from it. Unless a name is repeated, header points into values.
+	header        nats.Header
+	names, values []string
 }
 
 func (e *encoder) encode(envelope bridge.Envelope, control ...wire.Header) (header nats.Header, err error) {
-	protocol := outbound
-	if len(envelope.Message.Body) == 0 {
-		protocol = outboundEmpty
-	}
 	m := envelope.Message
 	if m.ReplyTo.Kind == message.TemporaryQueue && isInbox(m.ReplyTo.Name) {
 		// The bare subject is what a NATS client can answer to, and reads back the same.
@@ -81,29 +92,53 @@ func (e *encoder) encode(envelope bridge.Envelope, control ...wire.Header) (head
 		bare.ReplyTo.Kind = message.Raw
 		m = &bare
 	}
-	if e.list, err = protocol.Encode(e.list[:0], m, message.Unstated); err != nil {
+	e.protocol = outbound(len(m.Body) > 0, e.hidesDecoys)
+	if e.list, err = e.protocol.Encode(e.list[:0], m, message.Unstated); err != nil {
 		return nil, err
+	}
+	// Only router_meta, which comes last, can still be a decoy. It reads the same with a letter escaped.
+	if last := len(e.list) - 1; e.hidesDecoys && last >= 0 && isDecoy(e.list[last].Value) {
+		e.list[last].Value = strings.ReplaceAll(e.list[last].Value, controlPrefix, "Nats%2D")
 	}
 	e.list = append(e.list, control...)
 	if !envelope.Key.IsZero() {
 		e.list = append(e.list, wire.Header{Name: msgIDHeader, Value: envelope.Key.ID()})
 	}
+	if !e.refill() {
+		e.rebuild()
+	}
+	return e.header, nil
+}
 
+// refill reports false unless the list has the last message's names, as most do.
+func (e *encoder) refill() bool {
+	if len(e.list) != len(e.names) || len(e.header) != len(e.names) {
+		return false
+	}
+	for i, field := range e.list {
+		if field.Name != e.names[i] {
+			return false
+		}
+		e.values[i] = field.Value
+	}
+	return true
+}
+
+func (e *encoder) rebuild() {
 	// A map never shrinks, and one that is large and empty is slow to walk.
 	if e.header == nil || len(e.header) > 2*len(e.list)+8 {
 		e.header = nats.Header{}
 	}
 	clear(e.header)
-	e.values = slices.Grow(e.values[:0], len(e.list))[:len(e.list)]
+	e.names, e.values = e.names[:0], slices.Grow(e.values[:0], len(e.list))
 	for i, field := range e.list {
+		e.names, e.values = append(e.names, field.Name), append(e.values, field.Value)
 		if earlier, repeated := e.header[field.Name]; repeated {
 			e.header[field.Name] = append(earlier, field.Value)
 		} else {
-			e.values[i] = field.Value
 			e.header[field.Name] = e.values[i : i+1 : i+1]
 		}
 	}
-	return e.header, nil
 }
 
 var errBadHeaders = errors.New("its NATS headers are malformed")

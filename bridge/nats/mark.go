@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 
 // position is a stream at one moment. A mark is a version byte, 1, and then the
 // position before the round's first send, field by field and big-endian.
+// Whatever follows that is ignored.
 type position struct {
 	// Created tells the stream from an earlier one of its name.
 	Created int64
@@ -22,14 +22,9 @@ type position struct {
 	Leader bridge.Key
 	// Time is on that server's clock, in nanoseconds. So is Since, when its term began, if it has replicas.
 	Time, Since int64
-	Window      time.Duration
-	// Followers are the processes that were in touch with it when it was Seen. A stream has four at most.
-	Followers [4]bridge.Key
-	Seen      int64
+	// Window is how long the table of duplicates can be trusted to keep an ID.
+	Window time.Duration
 }
-
-// maxSuccession allows for an election that has to be repeated.
-const maxSuccession = 30 * time.Second
 
 const markVersion = 1
 
@@ -44,18 +39,11 @@ func parsePosition(mark []byte) (p position) {
 // remembersSince reports whether the table of duplicates has every ID stored since the mark.
 func (p position) remembersSince(mark position) bool {
 	age, window := time.Duration(p.Time-mark.Time), min(p.Window, mark.Window)
-	return (p.isInTermOf(mark) || p.succeeds(mark)) && 0 <= age && age < window-window/10
+	return p.isInTermOf(mark) && 0 <= age && age < window-window/10
 }
 
 func (p position) isInTermOf(other position) bool {
 	return p.Leader == other.Leader && p.Since == other.Since
-}
-
-// succeeds reports whether the leader took over at about the time of the mark, and
-// had been running as a replica until then. A replica fills its own table as it stores.
-func (p position) succeeds(mark position) bool {
-	wasReplica := p.Leader == mark.Leader || slices.Contains(mark.Followers[:], p.Leader)
-	return wasReplica && p.Since > mark.Since && time.Duration(p.Since-mark.Seen) < maxSuccession
 }
 
 // round is what is known of one sender's latest sends. It outlives the sink, because

@@ -84,6 +84,10 @@ func (c *connection) read(ctx context.Context, spec bridge.SourceSpec) (_ bridge
 	switch {
 	case err != nil:
 		return nil, err
+	case storesElsewhere(stream.CachedInfo().Config, c.subject):
+		config := stream.CachedInfo().Config
+		return nil, fmt.Errorf("stream %q stores what is sent to %q under %q, where this route would never find it",
+			config.Name, c.subject, config.SubjectTransform.Destination)
 	case spec.Peek:
 		return openPeeker(ctx, c.in(stream), spec)
 	}
@@ -109,7 +113,7 @@ func (b *broker) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter br
 		case settles:
 			return openSettler(ctx, c.in(stream), spec.Sender, b.roundOf(spec.Sender), reporter)
 		default:
-			return openSink(c.in(stream), reporter, nil, spec.MayRepeat)
+			return openSink(ctx, c.in(stream), reporter, nil, spec.MayRepeat)
 		}
 	})
 }

@@ -22,12 +22,12 @@ import (
 // embedded one does. Nothing else in the protocol tells a client so.
 const SyncingServerName = "wasmrouter-embedded"
 
-func openSink(q *queue, reporter bridge.Reporter, round *round, mayRepeat bool) (bridge.Sink, error) {
-	if err := q.checkKeeps(); err != nil {
+func openSink(ctx context.Context, q *queue, reporter bridge.Reporter, round *round, mayRepeat bool) (bridge.Sink, error) {
+	if err := q.checkKeeps(ctx); err != nil {
 		return nil, err
 	}
 	p := newPublisher(q.connection, reporter, round)
-	p.storeIn(q.info.Config.Name)
+	p.storeIn(q.info.Config)
 	if q.info.Config.AllowAtomicPublish && q.core.ConnectedServerName() == SyncingServerName {
 		return newBatchingSink(p)
 	}
@@ -38,18 +38,6 @@ func openSink(q *queue, reporter bridge.Reporter, round *round, mayRepeat bool) 
 	return sink, err
 }
 
-// checkKeeps refuses a stream that could lose a message unnoticed.
-func (q *queue) checkKeeps() error {
-	config := q.info.Config
-	if config.NoAck {
-		return fmt.Errorf("stream %q confirms nothing, so a message could be lost unnoticed: turn its no_ack off", config.Name)
-	}
-	if config.Retention == jetstream.InterestPolicy && q.info.State.Consumers == 0 && !q.isTopic() {
-		return fmt.Errorf("stream %q has interest retention and no consumer, so it would discard every message: add a consumer", config.Name)
-	}
-	return nil
-}
-
 // ticketPrefix starts a reply subject that is for a confirm, and not for an answer.
 const ticketPrefix = nats.InboxPrefix + bridge.IDPrefix
 
@@ -58,8 +46,9 @@ func newPublisher(c *connection, reporter bridge.Reporter, round *round) *publis
 }
 
 // storeIn says which stream's answers count.
-func (p *publisher) storeIn(stream string) {
-	p.streamName, p.confirmation = stream, fmt.Appendf(nil, `{"stream":%q,"seq":`, stream)
+func (p *publisher) storeIn(stream jetstream.StreamConfig) {
+	p.streamName, p.confirmation = stream.Name, fmt.Appendf(nil, `{"stream":%q,"seq":`, stream.Name)
+	p.encoder.hidesDecoys = apiLevel(stream.Metadata) < decoyProofAPILevel
 }
 
 func (p *publisher) Traits() bridge.SinkTraits { return bridge.SinkTraits{BrokerID: p.brokerID} }
@@ -116,6 +105,13 @@ type answer struct {
 	reason  error
 	// sequence is where an accepted message is in the stream.
 	sequence uint64
+}
+
+// forPart is the answer to one of an atomic batch's messages. The stream names the
+// last of their places, which follow one another.
+func (a answer) forPart(index, count int) answer {
+	a.sequence -= uint64(count - 1 - index)
+	return a
 }
 
 type pubAck struct {

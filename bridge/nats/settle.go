@@ -3,10 +3,7 @@ package nats
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
-	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/internal/wake"
@@ -18,11 +15,11 @@ import (
 // could still deliver it, and one of two proofs holds:
 //
 //   - The table is whole: the duplicate window has not run out since the mark, and
-//     the stream is led by the same server process, or by a replica that took over
-//     from it. One that had restarted would have rebuilt the table from the messages
-//     that remain, and so forgotten those that were consumed. So would a replica
-//     that was cut off and then sent a snapshot. No client can see that, so a replica
-//     is trusted only if it was in touch within [maxSuccession] of taking over.
+//     one server process has led the stream all that time. One that has restarted
+//     has rebuilt the table from the messages that remain, and so forgotten those
+//     that were consumed. A replica that has caught up from a snapshot lacks them
+//     too, and no client can see whether it has. So a new leader's table shows
+//     that a message has arrived, but never that it has not.
 //   - Each sequence that the stream has given out since the mark belongs to a
 //     message that is known to be another.
 type settler struct {
@@ -31,8 +28,6 @@ type settler struct {
 	fence     *fence
 	round     *round
 	refresher sync.WaitGroup
-	// processes has the last known ID of each server, by its name.
-	processes map[string]string
 }
 
 // traceAPILevel is the JetStream API level from which a server traces messages.
@@ -42,7 +37,7 @@ func openSettler(ctx context.Context, q *queue, sender bridge.Key, round *round,
 	if apiLevel(q.info.Config.Metadata) < traceAPILevel {
 		return nil, fmt.Errorf("%w: the server of stream %q is older than NATS 2.11", bridge.ErrCannotSettle, q.info.Config.Name)
 	}
-	s := &settler{queue: q, round: round, processes: map[string]string{}}
+	s := &settler{queue: q, round: round}
 	if s.fence, err = joinFence(ctx, q.connection, sender); err != nil {
 		return nil, err
 	}
@@ -50,8 +45,8 @@ func openSettler(ctx context.Context, q *queue, sender bridge.Key, round *round,
 	if err != nil {
 		return nil, err
 	}
-	round.startAt(s.withFollowers(ctx, now))
-	if s.Sink, err = openSink(q, reporter, round, false); err != nil {
+	round.startAt(now.position)
+	if s.Sink, err = openSink(ctx, q, reporter, round, false); err != nil {
 		return nil, err
 	}
 	s.refresher.Go(func() { s.fail(s.refresh(now.Created)) })
@@ -73,24 +68,9 @@ func (s *settler) refresh(created int64) error {
 		case now.Created != created:
 			return fmt.Errorf("stream %q was recreated", s.info.Config.Name)
 		default:
-			s.round.advanceTo(s.withFollowers(s.life, now))
+			s.round.advanceTo(now.position)
 		}
 	}
-}
-
-// withFollowers completes a position. An ID that is out of date matches no leader, and so only proves less.
-func (s *settler) withFollowers(ctx context.Context, now sight) position {
-	if !isReplicated(now.group) {
-		return now.position
-	}
-	names := followersHeard(now.group, leaderPatience)
-	maps.Copy(s.processes, s.census(ctx, time.Second, func(ids map[string]string) bool {
-		return !slices.ContainsFunc(names, func(name string) bool { return ids[name] == "" })
-	}))
-	for i, name := range names[:min(len(names), len(now.Followers))] {
-		now.Followers[i] = bridge.KeyOf(s.processes[name])
-	}
-	return now.position
 }
 
 func (s *settler) Close() error {

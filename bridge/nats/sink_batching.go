@@ -113,11 +113,8 @@ func (s *batchingSink) commit(all []bridge.Envelope) (committed bool, err error)
 	if answer.outcome != bridge.Accepted {
 		return false, err
 	}
-	// The answer names the last of their places, which follow one another.
-	answer.sequence -= uint64(len(all))
-	for _, envelope := range all {
-		answer.sequence++
-		s.report(envelope, answer)
+	for i, envelope := range all {
+		s.report(envelope, answer.forPart(i, len(all)))
 	}
 	return true, nil
 }

@@ -82,7 +82,7 @@ func (s *coreSink) lookForStream() error {
 	}
 	stream, err := s.streamToSend(s.life)
 	if s.lookedAt = time.Now(); stream != nil {
-		s.storeIn(stream.CachedInfo().Config.Name)
+		s.storeIn(stream.CachedInfo().Config)
 		s.stored, err = newPipelinedSink(s.publisher, stream.CachedInfo(), false)
 	}
 	return err

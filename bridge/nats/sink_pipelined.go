@@ -92,18 +92,20 @@ func (s *pipelinedSink) Send(ctx context.Context, batch []bridge.Envelope) error
 	shares := s.mayShare && time.Now().After(s.waryUntil)
 	s.mu.Unlock()
 	for len(batch) > 0 {
-		count, send := runLength(batch), s.sendShared
+		var err error
+		count := runLength(batch)
 		switch {
 		case count > 1 && s.runs == chained:
-			send = s.sendChain
+			err = s.sendChain(batch[:count])
 		case count > 1:
-			send = s.sendAtomic
-		case shares && !batch[0].Key.IsZero():
-			for count < min(len(batch), maxShared) && runLength(batch[count:]) == 1 && !batch[count].Key.IsZero() {
+			err = s.sendAtomic(batch[:count])
+		default:
+			for shares && !batch[0].Key.IsZero() && count < min(len(batch), maxShared) && runLength(batch[count:]) == 1 && !batch[count].Key.IsZero() {
 				count++
 			}
+			err = s.sendShared(batch[:count])
 		}
-		if err := send(batch[:count]); err != nil {
+		if err != nil {
 			return err
 		}
 		batch = batch[count:]
@@ -135,11 +137,8 @@ func (s *pipelinedSink) await(envelopes []bridge.Envelope, isBatch bool) (number
 	return s.lastTicket, s.replySubject(s.lastTicket)
 }
 
-func (s *pipelinedSink) sendShared(envelopes []bridge.Envelope) error {
-	return s.sendWith(envelopes)
-}
-
-func (s *pipelinedSink) sendWith(envelopes []bridge.Envelope, control ...wire.Header) error {
+// sendShared sends under one ticket.
+func (s *pipelinedSink) sendShared(envelopes []bridge.Envelope, control ...wire.Header) error {
 	number, reply := s.await(envelopes, false)
 	for _, envelope := range envelopes {
 		refusal, err := s.publish(envelope, s.subject, reply, control...)
@@ -154,9 +153,9 @@ func (s *pipelinedSink) sendWith(envelopes []bridge.Envelope, control ...wire.He
 }
 
 func (s *pipelinedSink) sendChain(run []bridge.Envelope) error {
-	err := s.sendWith(run[:1])
+	err := s.sendShared(run[:1])
 	for i := 1; i < len(run) && err == nil; i++ {
-		err = s.sendWith(run[i:i+1], wire.Header{Name: lastMsgIDHeader, Value: run[i-1].Key.ID()})
+		err = s.sendShared(run[i:i+1], wire.Header{Name: lastMsgIDHeader, Value: run[i-1].Key.ID()})
 	}
 	return err
 }
@@ -188,18 +187,14 @@ func (s *pipelinedSink) settle(last answer) {
 	}
 	result := last
 	switch {
-	case t.failure == nil && t.isBatch:
-		// The answer names the last of their places, which follow one another.
-		result.sequence -= uint64(len(t.sends) - 1)
 	case t.failure == nil, len(t.sends) == 1:
 	case t.isBatch && !errors.Is(last.reason, errNoStream):
 		result.outcome, result.reason = bridge.Skipped, nil // the first will go alone, and show what is wrong with it
 	default:
 		result.outcome, result.reason = bridge.TryLater, t.failure.reason
 	}
-	for _, send := range t.sends {
-		s.report(bridge.Envelope{Ref: send.ref, Key: send.key}, result)
-		result.sequence++
+	for i, send := range t.sends {
+		s.report(bridge.Envelope{Ref: send.ref, Key: send.key}, result.forPart(i, len(t.sends)))
 	}
 }
 

@@ -50,14 +50,43 @@ func TestASubscribersReplyIsNoConfirm(t *testing.T) {
 }
 
 func TestAStreamThatWouldLoseMessagesIsRefused(t *testing.T) {
-	for reason, config := range map[string]jetstream.StreamConfig{
-		"no_ack": {NoAck: true}, "no consumer": {Retention: jetstream.InterestPolicy},
+	const work, interest = jetstream.WorkQueuePolicy, jetstream.InterestPolicy
+	for name, c := range map[string]struct {
+		config jetstream.StreamConfig
+		reason string
+	}{
+		"no confirms":          {jetstream.StreamConfig{NoAck: true}, "no_ack"},
+		"no interest":          {jetstream.StreamConfig{Retention: interest}, "no consumer"},
+		"few messages":         {jetstream.StreamConfig{Retention: work, MaxMsgs: 9}, "set its discard to new"},
+		"few bytes":            {jetstream.StreamConfig{Retention: interest, MaxBytes: 9999}, "set its discard to new"},
+		"few for each subject": {jetstream.StreamConfig{Retention: work, MaxMsgsPerSubject: 9, Discard: jetstream.DiscardNew}, "discard_new_per_subject"},
+		"a log":                {jetstream.StreamConfig{MaxMsgs: 9, MaxMsgsPerSubject: 9}, ""},
+		"no limits":            {jetstream.StreamConfig{Retention: work}, ""},
+		"refuses past a limit": {jetstream.StreamConfig{Retention: work, MaxMsgsPerSubject: 9, Discard: jetstream.DiscardNew, DiscardNewPerSubject: true}, ""},
 	} {
-		t.Run(reason, func(t *testing.T) {
-			f := withStream(t, config)
-			_, err := f.tryWrite()
-			f.wantError(err, reason)
+		t.Run(name, func(t *testing.T) {
+			f := withStream(t, c.config)
+			if _, err := f.tryWrite(); c.reason == "" {
+				f.check(err)
+			} else {
+				f.wantError(err, c.reason)
+			}
 		})
+	}
+}
+
+func TestAConsumerOfAnotherSubjectIsNoInterest(t *testing.T) {
+	f := withoutStream(t)
+	name := f.subject
+	f.stream = must(f.js.CreateStream(f.ctx, jetstream.StreamConfig{Name: name, Subjects: []string{name + ".>"}, Retention: jetstream.InterestPolicy}))
+	must(f.stream.CreateConsumer(f.ctx, jetstream.ConsumerConfig{FilterSubjects: []string{name + ".a", name + ".b.*"}}))
+	f.subject = name + ".b"
+	_, err := f.tryWrite()
+	f.wantError(err, "no consumer of")
+	f.subject += ".c"
+	f.write().send(numbers(1, 1), bridge.Accepted)
+	if kept := must(f.stream.Info(f.ctx)).State.Msgs; kept != 1 {
+		t.Errorf("the stream keeps %d messages", kept)
 	}
 }
 

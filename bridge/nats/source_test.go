@@ -3,6 +3,7 @@ package nats_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -158,4 +159,20 @@ func TestAWildcardReadsOneStream(t *testing.T) {
 	f.subject = root + ".>"
 	_, err := f.tryRead()
 	f.wantError(err, "spans the streams")
+}
+
+func TestASubjectThatIsStoredAsAnotherIsNamed(t *testing.T) {
+	f := withoutStream(t)
+	name := f.subject
+	must(f.js.CreateStream(f.ctx, jetstream.StreamConfig{
+		Name: name, Subjects: []string{name + ".>"},
+		SubjectTransform: &jetstream.SubjectTransformConfig{Source: name + ".in.*", Destination: name + ".out.{{wildcard(1)}}"},
+	}))
+	f.subject = name + ".in.a"
+	f.publish(1, 1)
+	_, err := f.tryRead()
+	f.wantError(err, name+".out.")
+	for _, f.subject = range []string{name + ".out.a", name + ".>"} {
+		f.read(named(fmt.Sprint("reader", len(f.subject)))).expect(1, 1)
+	}
 }

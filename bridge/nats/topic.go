@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
@@ -18,25 +17,6 @@ import (
 // maybeUnheard is the wait for an answer that nobody may be there to give. The server
 // would say so at once, but a subscriber to ">" makes it look as if someone were.
 const maybeUnheard = 2 * time.Second
-
-const userInfoSubject = "$SYS.REQ.USER.INFO"
-
-// brokerID names a server process and the account, since each account has subjects of its own.
-func (l *link) brokerID(ctx context.Context) string {
-	l.identify.Do(func() {
-		// One opening that is given up must not spoil the answer for the others.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), maybeUnheard)
-		defer cancel()
-		var reply struct{ Data struct{ Account string } }
-		switch server := l.firstServerID(ctx); {
-		case l.request(ctx, nats.NewMsg(userInfoSubject), &reply) == nil && reply.Data.Account != "":
-			l.id = "nats-" + bridge.KeyOf(server, reply.Data.Account).String()
-		case l.endpoint.Username != "": // a user has one account
-			l.id = "nats-" + bridge.KeyOf(server, "user", l.endpoint.Username).String()
-		}
-	})
-	return l.id
-}
 
 // isBystander tells a reader of a topic that forwards nothing and may lose, such as a
 // command that prints. A consumer left behind for it would keep messages for ever.

@@ -77,10 +77,14 @@ func (q *queue) look(ctx context.Context) (sight, error) {
 	if isReplicated(info.Cluster) && info.Cluster.Leader != report.Server.Name {
 		return sight{}, fmt.Errorf("stream %q %w", info.Config.Name, errNewLeader)
 	}
+	since, window := termOf(info.Cluster).since, info.Config.Duplicates
+	if isReplicated(info.Cluster) && since == 0 {
+		window = 0 // before NATS 2.12, nothing shows that another server has led in between
+	}
 	return sight{
 		position: position{
-			Created: info.Created.UnixNano(), Last: info.State.LastSeq, Leader: bridge.KeyOf(report.Server.ID), Since: termOf(info.Cluster).since,
-			Seen: info.TimeStamp.UnixNano(), Time: info.TimeStamp.UnixNano(), Window: info.Config.Duplicates,
+			Created: info.Created.UnixNano(), Last: info.State.LastSeq, Leader: bridge.KeyOf(report.Server.ID), Since: since,
+			Time: info.TimeStamp.UnixNano(), Window: window,
 		},
 		group: info.Cluster,
 		state: info.State,

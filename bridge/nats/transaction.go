@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/message"
 )
@@ -52,7 +54,7 @@ func (t transactor) Commit(ctx context.Context, sends []bridge.Envelope, acks []
 
 // chooseStream finds the one stream that all the sends go to.
 func (t transactor) chooseStream(ctx context.Context, sends []bridge.Envelope) (bridge.Outcome, error) {
-	chosen, seen := "", map[message.Address]bool{}
+	chosen, seen := jetstream.StreamConfig{}, map[message.Address]bool{}
 	for _, send := range sends {
 		if seen[send.Address] {
 			continue
@@ -64,7 +66,7 @@ func (t transactor) chooseStream(ctx context.Context, sends []bridge.Envelope) (
 		to := &connection{link: t.link, kind: send.Address.Kind, subject: send.Address.Name}
 		stream, err := to.streamToSend(ctx)
 		if stream != nil {
-			err = to.in(stream).checkKeeps()
+			err = to.in(stream).checkKeeps(ctx)
 		}
 		if err != nil {
 			return bridge.TryLater, err
@@ -72,11 +74,11 @@ func (t transactor) chooseStream(ctx context.Context, sends []bridge.Envelope) (
 		if stream == nil || !stream.CachedInfo().Config.AllowAtomicPublish {
 			return bridge.Refused, fmt.Errorf("%w: %s is not in a stream with allow_atomic", bridge.ErrNoTransactions, send.Address)
 		}
-		name := stream.CachedInfo().Config.Name
-		if chosen != "" && chosen != name {
-			return bridge.Refused, fmt.Errorf("%w: the sends span the streams %q and %q", bridge.ErrNoTransactions, chosen, name)
+		config := stream.CachedInfo().Config
+		if chosen.Name != "" && chosen.Name != config.Name {
+			return bridge.Refused, fmt.Errorf("%w: the sends span the streams %q and %q", bridge.ErrNoTransactions, chosen.Name, config.Name)
 		}
-		chosen = name
+		chosen = config
 	}
 	t.storeIn(chosen)
 	return bridge.Accepted, nil

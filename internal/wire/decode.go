@@ -2,6 +2,8 @@ package wire
 
 import (
 	"slices"
+	"sort"
+	"strings"
 
 	"github.com/wasmrouter/wasmrouter/message"
 )
@@ -75,12 +77,12 @@ func Restore(m *message.Message) (vouched bool) {
 		}
 	}
 	var properties, annotations nameIndex
-	var fieldsRefined [fieldCount]bool
+	// Each is looked at once, or many short entries could make one long value be read over and over.
+	var fieldsRefined, fieldsFilled [fieldCount]bool
 	refined, groupAsUnit := make([]bool, len(m.Properties)), false
 	for i := range entries {
 		switch entry := &entries[i]; entry.letter {
 		case entryType, entryValueStandIn:
-			// Once each, or many short entries could make one long value be read over and over.
 			if at := properties.find(m.Properties, entry.name); at >= 0 && at < len(refined) && !refined[at] {
 				refined[at] = true
 				m.Properties[at].Value = entry.refine(m.Properties[at].Value)
@@ -96,9 +98,10 @@ func Restore(m *message.Message) (vouched bool) {
 			fieldsRefined[entry.field] = true
 		case entryField:
 			// A new message that only borrowed the headers has its own timestamp and user.
-			if vouched && entry.field.text(m) == "" {
+			if vouched && !fieldsFilled[entry.field] && entry.field.text(m) == "" {
 				entry.field.set(m, entry.value.Raw())
 			}
+			fieldsFilled[entry.field] = true
 		case entryGroupAsUnit:
 			groupAsUnit = true
 		}
@@ -137,8 +140,10 @@ func (entry *metaEntry) refine(visible message.Value) message.Value {
 }
 
 // nameIndex finds names in properties that only grow: by a search while they
-// are few, and by a map once that would cost more.
+// are few or in order, and by a map once that would cost more.
 type nameIndex struct {
+	// ascending counts the names at the start that are known to be in order.
+	ascending int
 	positions map[string]int
 	indexed   int
 }
@@ -155,12 +160,28 @@ func (x *nameIndex) find(properties message.Properties, name string) int {
 		return -1
 	}
 	if x.positions == nil {
+		for x.ascending < len(properties) && (x.ascending == 0 || properties[x.ascending-1].Name < properties[x.ascending].Name) {
+			x.ascending++
+		}
+		if x.ascending == len(properties) {
+			return findInOrder(properties, name)
+		}
 		x.positions = make(map[string]int, cap(properties))
 	}
 	for ; x.indexed < len(properties); x.indexed++ {
 		x.positions[properties[x.indexed].Name] = x.indexed
 	}
 	if at, found := x.positions[name]; found {
+		return at
+	}
+	return -1
+}
+
+func findInOrder(properties message.Properties, name string) int {
+	if name > properties[len(properties)-1].Name {
+		return -1
+	}
+	if at, found := sort.Find(len(properties), func(i int) int { return strings.Compare(name, properties[i].Name) }); found {
 		return at
 	}
 	return -1

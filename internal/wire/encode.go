@@ -11,7 +11,7 @@ import (
 
 // Encode appends m's headers. native is the kind that a reader will find the
 // body to have, which is [message.Unstated] where the protocol has no kinds.
-// It fails only if [MetaHeader] would be larger than [MaxMeta].
+// [MetaHeader] comes last. It fails only if that would be larger than [MaxMeta].
 func (p *Protocol) Encode(headers []Header, m *message.Message, native message.BodyKind) ([]Header, error) {
 	e := encoder{protocol: p, headers: headers}
 	for field := range fieldCount {
@@ -21,9 +21,12 @@ func (p *Protocol) Encode(headers []Header, m *message.Message, native message.B
 	}
 	var foreignMeta *message.Property
 	for i := range m.Properties {
-		if property := &m.Properties[i]; property.Name == MetaHeader && p.passesOn(property.Value) {
+		switch property := &m.Properties[i]; {
+		case property.Name == MetaHeader && p.passesOn(property.Value):
 			foreignMeta = property
-		} else {
+		case p.isPlain(property):
+			e.show(property.Name, property.Value.Raw())
+		default:
 			e.property(*property)
 		}
 	}
@@ -47,6 +50,16 @@ func (p *Protocol) Encode(headers []Header, m *message.Message, native message.B
 func (p *Protocol) passesOn(value message.Value) bool {
 	_, readable := parseMeta(nil, value.Raw())
 	return !readable && value.Type() == message.TypeUntyped && p.CarriesValue(value.Raw())
+}
+
+// isPlain tells the usual property, which is a header and nothing more.
+func (p *Protocol) isPlain(property *message.Property) bool {
+	name := property.Name
+	if property.Value.Type() != message.TypeUntyped || name == MetaHeader {
+		return false
+	}
+	_, isField := p.Names.Field(name)
+	return !isField && p.CarriesName(name) && !p.IsControl(name) && p.CarriesValue(property.Value.Raw())
 }
 
 type encoder struct {

@@ -5,8 +5,6 @@
 // with typed fields of its own needs only [Pack] and [Restore].
 package wire
 
-import "slices"
-
 // Header is one text header.
 type Header struct{ Name, Value string }
 
@@ -21,8 +19,8 @@ type Protocol struct {
 	IsControl func(name string) bool
 	// CarriesName reports whether a property may be sent under its own name.
 	CarriesName func(name string) bool
-	// CarriesValue reports whether a value arrives unchanged. It must accept
-	// printable ASCII without spaces.
+	// CarriesValue reports whether a value arrives unchanged. It is not asked
+	// about [MetaHeader], which is printable ASCII without spaces.
 	CarriesValue func(value string) bool
 	// Repeats says that a header may be given more than once, and that its
 	// values arrive in order.
@@ -60,8 +58,13 @@ var JMSNames = FieldNames{
 
 // Field finds the field that has a header of this name.
 func (names *FieldNames) Field(name string) (Field, bool) {
-	index := slices.Index(names[:], name)
-	return Field(index), index >= 0 && name != ""
+	for field := range names {
+		// Every header is looked up, and its length and first letter nearly always tell.
+		if own := names[field]; len(own) == len(name) && name != "" && own[0] == name[0] && own == name {
+			return Field(field), true
+		}
+	}
+	return 0, false
 }
 
 func (p *Protocol) read(field Field, shown string) string {
