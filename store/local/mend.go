@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/wasmrouter/wasmrouter/router"
+	"github.com/wasmrouter/wasmrouter/store/internal/moving"
 )
 
 // mend changes a stopped store, whose lock the caller has.
@@ -129,8 +130,7 @@ func (s *Store) move(e edit, from, to Selection) error {
 	for _, backlog := range backlogs {
 		switch name := backlog.Destination; {
 		case backlog.InDoubt && (renamesRoute || name == from.Destination):
-			return fmt.Errorf("destination %q of route %q has sends in doubt, which only its present names can settle; "+
-				"run the router once under the old names, with that broker up, and then move it", name, route.name)
+			return moving.InDoubt(route.name, name)
 		case renamesDestination && name == to.Destination && !backlog.isEmpty():
 			return backlog.cannotMerge()
 		case renamesDestination && name == to.Destination:
@@ -140,6 +140,11 @@ func (s *Store) move(e edit, from, to Selection) error {
 		}
 	}
 	if renamesDestination {
+		if ids, err := readIdentities(s.db, route.log, 0); err != nil {
+			return s.check(err)
+		} else if ids.current+ids.previous > 0 {
+			return moving.Identities(route.name, from.Destination)
+		}
 		route.queues[route.find(from.Destination)].name = to.Destination
 	}
 	if renamesRoute {
@@ -153,10 +158,7 @@ func (s *Store) move(e edit, from, to Selection) error {
 	return nil
 }
 
-func (b Backlog) cannotMerge() error {
-	return fmt.Errorf("destination %q of route %q already has %s, and merging would break their order; "+
-		"let the router deliver them first, or use `router store export --remove`", b.Destination, b.Route, b.summary())
-}
+func (b Backlog) cannotMerge() error { return moving.Merging(b.Route, b.Destination, b.summary()) }
 
 // vacate frees a route's name, if its log is empty, and hands its identities to an heir.
 func (s *Store) vacate(e edit, name string, heir logID) error {

@@ -63,21 +63,21 @@ func TestExportKeepsPartsThatDifferByDestination(t *testing.T) {
 }
 
 func TestMoveKeepsEverything(t *testing.T) {
-	place, renamed := heldStore(t, ""), storetest.Spec("b", "idle")
+	place, renamed := heldStore(t, ""), storetest.Spec("a", "b", "idle")
 	renamed.Route = "sales"
 	log := storetest.OpenLog(t, place.Open(), renamed)
 	storetest.Append(t, log, identified("0", "b"))
 	place.Close()
-	from, to := Selection{"orders", "a"}, Selection{"sales", "idle"}
+	from, to := Selection{Route: "orders"}, Selection{Route: "sales"}
 	expectError(t, Move(place.options(), from, to), `route "sales" already has 1 message`)
 	drain(t, storetest.OpenLog(t, place.Open(), renamed).Queue("b"), "0")
 	place.Close()
 	must(t, Move(place.options(), from, to))
 
 	log = storetest.OpenLog(t, place.Open(), renamed)
-	storetest.Append(t, log, identified("0", "idle"), identified("1", "idle"), identified("5", "idle"))
-	queue := log.Queue("idle")
-	if to := storetest.Expect(t, queue, "4", "5")[0].To; !slices.Equal(to, []string{"idle", "b"}) {
+	storetest.Append(t, log, identified("0", "a"), identified("1", "a"), identified("5", "a"))
+	queue := log.Queue("a")
+	if to := storetest.Expect(t, queue, "4", "5")[0].To; !slices.Equal(to, []string{"a", "b"}) {
 		t.Errorf("To is %q", to)
 	}
 	if depth := queue.Depth(); depth != (router.Depth{Entries: 4, Parked: 2, HeldUnits: 1}) {
@@ -93,5 +93,21 @@ func TestMoveRefusesSendsInDoubt(t *testing.T) {
 	options := heldStore(t, "doubt").options()
 	expectError(t, Move(options, Selection{Route: "orders"}, Selection{Route: "sales"}), "run the router once under the old names")
 	expectError(t, Move(options, Selection{"orders", "a"}, Selection{Destination: "c"}), "run the router once under the old names")
-	must(t, Move(options, Selection{"orders", "b"}, Selection{Destination: "c"}))
+}
+
+func TestMoveRenamesADestinationUnlessIdentitiesMayDependOnIt(t *testing.T) {
+	from, to := Selection{"orders", "a"}, Selection{Destination: "idle"}
+	expectError(t, Move(heldStore(t, "").options(), from, to), `put name = "a"`)
+
+	place := newMemoryPlace(t)
+	log := storetest.OpenLog(t, place.Open(), storetest.Spec("a", "b", "idle"))
+	storetest.Append(t, log, storetest.Entry("1", "a", "b"))
+	must(t, log.Queue("b").Apply(&router.Change{Checkpoint: []byte("another's doubt")}))
+	place.Close()
+	expectError(t, Move(place.options(), from, Selection{Destination: "b"}), "merging would break")
+	must(t, Move(place.options(), from, to))
+	queue := storetest.OpenLog(t, place.Open(), storetest.Spec("b", "idle")).Queue("idle")
+	if to := storetest.Expect(t, queue, "1")[0].To; !slices.Equal(to, []string{"idle", "b"}) {
+		t.Errorf("To is %q", to)
+	}
 }

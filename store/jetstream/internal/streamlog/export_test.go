@@ -74,23 +74,29 @@ func TestRemove(t *testing.T) {
 	s.expectExport("orders", "a", "later", "4")
 }
 
-func TestMove(t *testing.T) {
+func TestMoveOfARoute(t *testing.T) {
 	s, sender := stocked(t)
-	wantText(t, s.choose("orders", "a").Move(t.Context(), "", "b"), "merging would break")
 	wantText(t, s.choose("orders", "a").Move(t.Context(), "new", ""), "moves whole")
 	must(t, sender.Queue("a").Apply(&router.Change{Checkpoint: []byte("doubt"), Sync: true}))
-	wantText(t, s.choose("orders", "a").Move(t.Context(), "", "c"), "in doubt")
+	wantText(t, s.choose("orders", "").Move(t.Context(), "new", ""), "in doubt")
 	must(t, sender.Queue("a").Apply(&router.Change{Checkpoint: []byte{}, Sync: true}))
-
-	must(t, s.choose("orders", "a").Move(t.Context(), "", "c"))
-	s.expectExport("orders", "a")
-	s.expectExport("orders", "c", "2", "3", "4")
+	wantText(t, s.choose("orders", "a").Move(t.Context(), "", "c"), `put name = "a"`)
 
 	must(t, s.choose("orders", "").Move(t.Context(), "new", ""))
-	spec := storetest.Spec("b", "c")
+	spec := storetest.Spec("a", "b")
 	spec.Route = "new"
-	storetest.Append(t, s.open(spec, Hold{}), identified("1", "c"))
+	storetest.Append(t, s.open(spec, Hold{}), identified("1", "a"))
 	s.expectExport("orders", "")
 	s.expectExport("new", "b", "zero", "1", "2", "3")
-	s.expectExport("new", "c", "2", "3", "4")
+	s.expectExport("new", "a", "2", "3", "4")
+}
+
+func TestMoveOfADestination(t *testing.T) {
+	s := newSite(t)
+	storetest.Append(t, s.open(storetest.Spec("a", "b"), Hold{}), storetest.Entry("1", "a", "b"), storetest.Entry("2", "a"))
+	wantText(t, s.choose("orders", "a").Move(t.Context(), "", "b"), "merging would break")
+	must(t, s.choose("orders", "a").Move(t.Context(), "", "c"))
+	s.expectExport("orders", "a")
+	s.expectExport("orders", "b", "1")
+	s.expectExport("orders", "c", "1", "2")
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/wasmrouter/wasmrouter/router"
+	"github.com/wasmrouter/wasmrouter/store/internal/moving"
 )
 
 // Move gives all that a selection has to another route, another destination, or both. An
@@ -31,11 +32,13 @@ func (s *Selection) Move(ctx context.Context, route, destination string) error {
 	for _, b := range s.summary.Destinations {
 		switch isPicked := slices.Contains(names, b.Destination); {
 		case isPicked && b.InDoubt:
-			return fmt.Errorf("destination %q of route %q has sends in doubt, which only its present names can settle; "+
-				"run the router once under the old names, with that broker up, and then move it", b.Destination, b.Route)
+			return moving.InDoubt(b.Route, b.Destination)
 		case !isPicked && renamesRoute && !b.IsEmpty():
 			return fmt.Errorf("a route moves whole, and its destination %q has %d messages too; move that first, or leave out --to", b.Destination, b.Entries)
 		}
+	}
+	if !slices.Equal(to.Spec.Destinations, names) && s.head.identityBytes() > 0 {
+		return moving.Identities(s.summary.Name, names[0])
 	}
 	if _, err := Declare(ctx, to); err != nil {
 		return err
@@ -46,8 +49,7 @@ func (s *Selection) Move(ctx context.Context, route, destination string) error {
 	}
 	for _, b := range target.Destinations {
 		if !b.IsEmpty() && (renamesRoute || b.Destination == destination) {
-			return fmt.Errorf("destination %q of route %q already has %d messages, and merging would break their order; "+
-				"let the router deliver them first, or use `router store export --remove`", b.Destination, b.Route, b.Entries)
+			return moving.Merging(b.Route, b.Destination, fmt.Sprint(b.Entries, " messages"))
 		}
 	}
 
