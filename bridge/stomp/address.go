@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-stomp/stomp/v3/frame"
+
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/message"
 )
@@ -38,11 +40,13 @@ func (d *dialect) spell(address message.Address, role role) (string, error) {
 	switch {
 	case name == "" || !carriesValue(name):
 		return "", errors.New("STOMP cannot spell this name")
+	case d == activeMQ && !fitsActiveMQLine(frame.Destination, addressPrefixes[address.Kind]+name):
+		return "", fmt.Errorf("over STOMP, ActiveMQ takes no header of over %d bytes", activeMQMaxLine)
 	case address.Kind == message.Raw:
 		return name, nil
-	case d == rabbitMQ && (len(name) > maxShortString || strings.Contains(name, "%2F")):
-		return "", fmt.Errorf("over STOMP, RabbitMQ takes no name with %%2F in it or of over %d bytes", maxShortString)
-	case d == activeMQ && (strings.ContainsAny(name, ",?") || strings.TrimSpace(name) != name ||
+	case d == rabbitMQ && (len(name) > maxShortString || strings.Contains(name, "%2F") || strings.Contains(name, "\n")):
+		return "", fmt.Errorf("over STOMP, RabbitMQ takes no name with %%2F or a line break in it, or of over %d bytes", maxShortString)
+	case d == activeMQ && (strings.ContainsAny(name, ",?") || name[0] <= ' ' || name[len(name)-1] <= ' ' || // Java trims these
 		address.Kind != message.Topic && strings.ContainsAny(name, "*>")):
 		return "", fmt.Errorf("ActiveMQ would not read this as the name of one %s; for a list, a wildcard or options, use address", address.Kind)
 	case address.IsTemporary() && d == rabbitMQ:

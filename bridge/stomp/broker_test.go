@@ -242,12 +242,6 @@ func TestRabbitMQExpiresWhatItIsSent(t *testing.T) {
 	}
 }
 
-func TestQueueNameCannotFanOut(t *testing.T) {
-	broker := stomp.New(testbroker.ActiveMQ.Shared(t).Queue(t).Endpoint())
-	err := transfer.Fill(patient(t), broker, message.Address{Kind: message.Queue, Name: "a,/topic/b"}, 1, numbered)
-	wantInError(t, err, "name of one queue")
-}
-
 func BenchmarkBacklog(b *testing.B) {
 	for _, kind := range []testbroker.Kind{testbroker.ActiveMQ, testbroker.RabbitSTOMP} {
 		b.Run(kind.Name, func(b *testing.B) {

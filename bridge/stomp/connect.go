@@ -2,6 +2,7 @@ package stomp
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -24,7 +25,27 @@ type connectOptions struct {
 }
 
 // connect dials, logs in and learns the broker's dialect.
+//
+// The standard escapes nothing in CONNECT, yet ActiveMQ and RabbitMQ read escapes there, and a
+// broker names itself only afterwards. So a backslash goes doubled, and if that is refused, as it is.
 func connect(ctx context.Context, endpoint bridge.Endpoint, options connectOptions) (*conn, error) {
+	c, err := logIn(ctx, endpoint, options, `\\`)
+	if _, refused := errors.AsType[*brokerError](err); !refused {
+		return c, err
+	}
+	password := string(endpoint.Password)
+	if strings.Contains(endpoint.Username+password+endpoint.URL.Path, `\`) {
+		if c, err := logIn(ctx, endpoint, options, `\`); err == nil {
+			return c, nil
+		}
+	}
+	if strings.TrimSpace(password) != password {
+		err = fmt.Errorf("%w; the password starts or ends with white space, which ActiveMQ removes", err)
+	}
+	return nil, err
+}
+
+func logIn(ctx context.Context, endpoint bridge.Endpoint, options connectOptions, backslash string) (*conn, error) {
 	encrypted, port := endpoint.URL.Scheme == "stomp+ssl", "61613"
 	if encrypted {
 		port = "61614"
@@ -36,7 +57,7 @@ func connect(ctx context.Context, endpoint bridge.Endpoint, options connectOptio
 	c := &conn{socket: socket, password: endpoint.Password, silenceLimit: endpoint.SilenceLimit()}
 	c.reader = frameReader{in: bufio.NewReaderSize(c, 64<<10), maxBody: options.maxBody}
 	stop := context.AfterFunc(ctx, func() { socket.Close() })
-	err = c.greet(endpoint, options.clientID)
+	err = c.greet(endpoint, options.clientID, backslash)
 	if !stop() {
 		err = context.Cause(ctx)
 	}
@@ -48,12 +69,12 @@ func connect(ctx context.Context, endpoint bridge.Endpoint, options connectOptio
 	return c, nil
 }
 
-func (c *conn) greet(endpoint bridge.Endpoint, clientID string) error {
+func (c *conn) greet(endpoint bridge.Endpoint, clientID, backslash string) error {
 	timeout := endpoint.SilenceLimit()
 	// ActiveMQ notices that a sender it has blocked is gone only when a heart-beat
 	// of its own fails, so those are frequent whatever the timeout.
 	offered, wanted := max(timeout/2, time.Millisecond), max(min(timeout/3, time.Second), time.Millisecond)
-	greeting, err := connectFrame(
+	greeting, err := connectFrame(backslash,
 		frame.AcceptVersion, "1.2",
 		frame.Host, cmp.Or(strings.TrimPrefix(endpoint.URL.Path, "/"), "/"),
 		frame.HeartBeat, fmt.Sprintf("%d,%d", offered.Milliseconds(), wanted.Milliseconds()),
@@ -68,6 +89,9 @@ func (c *conn) greet(endpoint bridge.Endpoint, clientID string) error {
 	if _, err := io.WriteString(c.socket, greeting); err != nil {
 		return err
 	}
+	if err := checkGreeting(c.reader.in); err != nil {
+		return err
+	}
 	reply, err := c.reader.read()
 	switch {
 	case err != nil:
@@ -77,7 +101,7 @@ func (c *conn) greet(endpoint bridge.Endpoint, clientID string) error {
 	case reply.command != frame.CONNECTED || reply.header(frame.Version) != "1.2":
 		return errors.New("the broker does not speak STOMP 1.2")
 	}
-	c.dialect, c.roundTrip = dialectOf(reply.header(frame.Server)), time.Since(started)
+	c.dialect, c.roundTrip = dialectOf(reply.header(frame.Server), reply.header(frame.Session)), time.Since(started)
 	c.reader.rawNames, c.session = c.dialect == activeMQ, reply.header(frame.Session)
 
 	sends, expects, _ := strings.Cut(reply.header(frame.HeartBeat), ",")
@@ -89,6 +113,23 @@ func (c *conn) greet(endpoint bridge.Endpoint, clientID string) error {
 	return nil
 }
 
+// checkGreeting names the protocol of a port that is often taken for STOMP's.
+func checkGreeting(in *bufio.Reader) error {
+	const telling = 13 // no answer to CONNECT that is of any use is shorter
+	switch start, err := in.Peek(telling); {
+	case bytes.HasSuffix(start, []byte("ActiveMQ")):
+		return errors.New("this port speaks OpenWire: use ActiveMQ's STOMP connector, by default on port 61613")
+	case bytes.HasPrefix(start, []byte("AMQP")):
+		return errors.New("this port speaks AMQP: use an amqp:// URL")
+	case bytes.HasPrefix(start, []byte("INFO {")):
+		return errors.New("this port speaks NATS: use a nats:// URL")
+	case bytes.HasPrefix(start, []byte("\x15\x03")):
+		return errors.New("this port speaks TLS: use a stomp+ssl:// URL")
+	default:
+		return err
+	}
+}
+
 // agreedInterval is the longer of our interval and the broker's, or zero if it wants none.
 func agreedInterval(ours time.Duration, milliseconds string) time.Duration {
 	theirs, err := strconv.ParseUint(strings.TrimSpace(milliseconds), 10, 32)
@@ -98,10 +139,8 @@ func agreedInterval(ours time.Duration, milliseconds string) time.Duration {
 	return max(ours, time.Duration(theirs)*time.Millisecond)
 }
 
-// connectFrame spells CONNECT, leaving out headers with no value. The standard
-// escapes nothing in it, yet ActiveMQ and RabbitMQ read escapes there. So a
-// colon, which every broker takes as it is, stays, and a backslash is doubled.
-func connectFrame(namesAndValues ...string) (string, error) {
+// connectFrame spells CONNECT, leaving out headers with no value. Every broker takes a colon as it is.
+func connectFrame(backslash string, namesAndValues ...string) (string, error) {
 	var text strings.Builder
 	text.WriteString(frame.CONNECT + "\n")
 	for i := 0; i < len(namesAndValues); i += 2 {
@@ -110,7 +149,7 @@ func connectFrame(namesAndValues ...string) (string, error) {
 			return "", fmt.Errorf("the %s has a line break or NUL in it, which STOMP cannot send", name)
 		}
 		if value != "" {
-			text.WriteString(name + ":" + strings.ReplaceAll(value, `\`, `\\`) + "\n")
+			text.WriteString(name + ":" + strings.ReplaceAll(value, `\`, backslash) + "\n")
 		}
 	}
 	return text.String() + "\n\x00", nil

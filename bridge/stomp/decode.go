@@ -18,6 +18,11 @@ import (
 var errEmptyBody = errors.New("its body is empty, which is also how the broker delivers a Map, Stream or Object message over STOMP; " +
 	"if the queue has none of those, set allow_empty_body = true")
 
+// amqpEncodedType is the type that RabbitMQ gives a message whose body it has left in AMQP's encoding.
+const amqpEncodedType = "amqp-1.0"
+
+var errAMQPBody = errors.New("an AMQP 1.0 producer sent it, and over STOMP RabbitMQ delivers its body still encoded; read this queue by an amqp:// URL")
+
 // decode reads a MESSAGE frame from the given destination.
 func (d *dialect) decode(f *inbound, destination string, allowEmptyBody bool) bridge.Delivery {
 	m := &message.Message{Body: f.body}
@@ -39,6 +44,10 @@ func (d *dialect) decode(f *inbound, destination string, allowEmptyBody bool) br
 	if d == artemis && strings.HasPrefix(f.header(bridge.ArtemisIDProperty), bridge.IDPrefix) {
 		f.headers = slices.DeleteFunc(f.headers, func(header wire.Header) bool { return header.Name == bridge.ArtemisIDProperty })
 	}
+	// The other two brokers repeat no header, unless it is both a property and one of their own.
+	if d == artemis || d == generic {
+		f.dropRepeats()
+	}
 	vouched := d.headers.Decode(m, f.headers)
 	if d.hasBodyKinds && !f.sized && len(m.Body) == 0 && !vouched && !allowEmptyBody {
 		delivery.Unreadable = cmp.Or(delivery.Unreadable, errEmptyBody)
@@ -51,6 +60,9 @@ func (d *dialect) decode(f *inbound, destination string, allowEmptyBody bool) br
 		m.ID = cmp.Or(m.ID, f.header(frame.MessageId))
 	case rabbitMQ:
 		readRabbitHeaders(f, m)
+		if m.Type == amqpEncodedType && !vouched {
+			delivery.Unreadable = cmp.Or(delivery.Unreadable, errAMQPBody)
+		}
 	}
 	return delivery
 }
@@ -76,6 +88,16 @@ func readRabbitHeaders(f *inbound, m *message.Message) {
 	if life, found := f.number(ttlHeader, 48); found && m.Expiration == 0 {
 		m.Expiration = message.Now() + message.Time(life)
 	}
+}
+
+// dropRepeats keeps the first header of each name. By the standard, the others are its history.
+func (f *inbound) dropRepeats() {
+	seen := make(map[string]bool, len(f.headers))
+	f.headers = slices.DeleteFunc(f.headers, func(header wire.Header) bool {
+		repeated := seen[header.Name]
+		seen[header.Name] = true
+		return repeated
+	})
 }
 
 func (f *inbound) number(name string, bits int) (uint64, bool) {

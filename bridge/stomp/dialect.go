@@ -1,6 +1,7 @@
 package stomp
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,8 +54,13 @@ var (
 	}}
 )
 
-// dialectOf reads the server header of a greeting.
-func dialectOf(server string) *dialect {
+var rabbitSession = regexp.MustCompile(`^session-[\w-]{22}$`)
+
+// dialectOf reads a greeting. RabbitMQ can be set to hide its name, but not the form of its sessions'.
+func dialectOf(server, session string) *dialect {
+	if server == "" && rabbitSession.MatchString(session) {
+		return rabbitMQ
+	}
 	switch product, _, _ := strings.Cut(server, "/"); product {
 	case "ActiveMQ":
 		return activeMQ

@@ -129,16 +129,19 @@ func fitsActiveMQ(headers []wire.Header) error {
 		return fmt.Errorf("the message has %d headers, and ActiveMQ takes fewer than %d over STOMP", len(headers), activeMQMaxHeaders)
 	}
 	for _, header := range headers {
-		length := len(header.Name) + len(":") + len(header.Value)
-		if 2*length <= activeMQMaxLine {
-			continue
-		}
-		for _, escaped := range [...]string{":", `\`, "\n"} {
-			length += strings.Count(header.Value, escaped)
-		}
-		if length > activeMQMaxLine {
-			return fmt.Errorf("the header %.40q takes %d bytes, and ActiveMQ's limit over STOMP is %d", header.Name, length, activeMQMaxLine)
+		if !fitsActiveMQLine(header.Name, header.Value) {
+			return fmt.Errorf("the header %.40q is too long: ActiveMQ's limit over STOMP is %d bytes", header.Name, activeMQMaxLine)
 		}
 	}
 	return nil
+}
+
+func fitsActiveMQLine(name, value string) bool {
+	length := len(name) + len(":") + len(value)
+	if 2*length > activeMQMaxLine {
+		for _, escaped := range [...]string{":", `\`, "\n", "\r"} {
+			length += strings.Count(value, escaped)
+		}
+	}
+	return length <= activeMQMaxLine
 }

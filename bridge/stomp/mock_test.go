@@ -191,6 +191,7 @@ func TestUnreadableFrameDoesNotStopTheNext(t *testing.T) {
 		"body is larger":       "\n" + huge,
 		"headers are larger":   "long:" + huge + "\ncontent-length:1\n\n\x00",
 		"larger than 2097152":  strings.Repeat("a:b\n", 600_000) + "content-length:1\n\n\x00",
+		"more than 16384":      strings.Repeat("ack:2\n", 20_000) + "content-length:1\n\n\x00",
 		"has no value":         "broken\n\nbody",
 	} {
 		t.Run(reason, func(t *testing.T) {

@@ -139,7 +139,7 @@ func (s *sink) borrow(ctx context.Context) error {
 		s.broker.pool.giveBack(c)
 		return *outage
 	}
-	s.conn, s.open.id = c, c.begun
+	s.conn, s.open.id, s.askedAfter = c, c.begun, 0
 	c.setReceiver(s.confirm)
 	// The broker may have restarted while the sink had no connection to tell it so.
 	id, err := s.broker.identify(ctx, c, s.address)

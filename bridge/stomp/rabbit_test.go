@@ -39,6 +39,38 @@ func TestNoSendToADeletedRabbitMQQueueIsAccepted(t *testing.T) {
 	}
 }
 
+// A classic queue that need not write a message often answers before the witness, and each such answer costs a question.
+func TestNoQuickSendToADeletedRabbitMQQueueIsAccepted(t *testing.T) {
+	queue := testbroker.RabbitSTOMP.Shared(t).Queue(t)
+	ctx, recorder := patient(t), transfer.NewRecorder(1)
+	sink, err := stomp.New(queue.Endpoint()).OpenSink(ctx, bridge.SinkSpec{Address: queue.Address()}, recorder)
+	must(t, err)
+	defer sink.Close()
+	send := func() error {
+		must(t, sink.Send(ctx, []bridge.Envelope{{Message: &message.Message{NonPersistent: true}}}))
+		_, err := recorder.Next(ctx)
+		return err
+	}
+	must(t, send())
+	stomp.UseUpQuestions(sink)
+	must(t, queue.Delete())
+	if err := send(); !errors.Is(err, bridge.ErrMissing) {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestRabbitMQBodyInAMQPEncodingIsUnreadable(t *testing.T) {
+	queue := testbroker.RabbitSTOMP.Shared(t).Queue(t)
+	endpoint := queue.Endpoint()
+	endpoint.URL = testbroker.RabbitAMQP.Shared(t).URL()
+	must(t, transfer.Fill(patient(t), amqp.New(endpoint), queue.Address(), 1, func(int) *message.Message {
+		return &message.Message{Kind: message.Text, Body: []byte("hello")}
+	}))
+	source := read(t, queue.Endpoint(), transfer.SourceSpec(queue.Address()))
+	defer abandon(source)
+	wantInError(t, receive(t, source, 1)[0].Unreadable, "amqp:// URL")
+}
+
 // The manual lists these types. The broker leaves out the others before the router can see them.
 func TestWhichPropertiesOfAnAMQPProducerRabbitMQDelivers(t *testing.T) {
 	queue := testbroker.RabbitSTOMP.Shared(t).Queue(t)

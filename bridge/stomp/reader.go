@@ -24,9 +24,14 @@ const (
 	maxHead = 2 * wire.MaxMeta
 	// maxSkippedHead is how many are read before the peer is taken for broken.
 	maxSkippedHead = 8 * maxHead
+	// maxHeaders is how many headers are kept, since each takes headerCost bytes of memory besides its text.
+	maxHeaders = 1 << 14
+	headerCost = 64
 	// maxReplyBody is the largest body that is kept of any frame but a message.
 	maxReplyBody = 64 << 10
 )
+
+var errHeadTooLarge = fmt.Errorf("its headers are larger than %d bytes, or more than %d", maxHead, maxHeaders)
 
 // inbound is a frame from the broker. It is valid until the next is read, but
 // its strings and body may be kept.
@@ -85,7 +90,7 @@ func (r *frameReader) read() (*inbound, error) {
 		return nil, fmt.Errorf("the peer does not speak STOMP: it sent %.20q", f.command)
 	}
 	err := r.readBody(f, limit)
-	f.size = len(r.head) + len(f.body)
+	f.size = len(r.head) + headerCost*len(f.headers) + len(f.body)
 	return f, err
 }
 
@@ -107,7 +112,8 @@ func (r *frameReader) skipUnread() error {
 // readHead collects the command and header lines, passing over heart-beats.
 func (r *frameReader) readHead(f *inbound) error {
 	r.head = r.head[:0]
-	lineStart, skipping := 0, false
+	lineStart, lines, skipping := 0, 0, false
+	var hasLength, hasAck bool
 	for seen := 0; seen <= maxSkippedHead; {
 		piece, err := r.in.ReadSlice('\n')
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
@@ -121,24 +127,26 @@ func (r *frameReader) readHead(f *inbound) error {
 			continue
 		}
 		seen += len(piece)
-		vital := wholeLine && isVital(piece)
-		if !skipping && len(r.head)+len(piece) > maxHead && !vital {
-			r.head, skipping = r.head[:lineStart], true
-			f.damage = fmt.Errorf("its headers are larger than %d bytes", maxHead)
+		// Without these, the frame's end could not be found, or it could not be acknowledged.
+		vital := wholeLine && (isFirst(piece, frame.ContentLength+":", &hasLength) || isFirst(piece, frame.Ack+":", &hasAck))
+		if !skipping && (len(r.head)+len(piece) > maxHead || lines > maxHeaders) && !vital {
+			r.head, skipping, f.damage = r.head[:lineStart], true, errHeadTooLarge
 		}
 		if !skipping {
 			r.head = append(r.head, piece...)
 		}
 		if err == nil {
-			lineStart, skipping = len(r.head), false
+			lineStart, lines, skipping = len(r.head), lines+1, false
 		}
 	}
 	return fmt.Errorf("the broker sent more than %d bytes of headers in one frame", maxSkippedHead)
 }
 
-// isVital reports whether a line is needed to find the frame's end, or to acknowledge it.
-func isVital(line []byte) bool {
-	return bytes.HasPrefix(line, []byte(frame.ContentLength+":")) || bytes.HasPrefix(line, []byte(frame.Ack+":"))
+// isFirst reports whether a line is the first with that prefix, which is the one that counts.
+func isFirst(line []byte, prefix string, seen *bool) bool {
+	first := !*seen && bytes.HasPrefix(line, []byte(prefix))
+	*seen = *seen || first
+	return first
 }
 
 func (r *frameReader) parseHead(f *inbound) {

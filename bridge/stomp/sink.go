@@ -53,6 +53,8 @@ type sink struct {
 	// pending has, for each receipt that is due, the sends that it confirms. A witness has none.
 	pending    map[uint64][]uint64
 	progressed bool
+	// askedAfter is the connection's last receipt when the sink last asked for its queue.
+	askedAfter uint64
 	drained    wake.Signal
 }
 
@@ -218,7 +220,7 @@ func (s *sink) confirm(f *inbound) error {
 	}
 	if s.encoder.dialect == activeMQ {
 		s.conn.nudge()
-	} else if s.precedesWitness(receipt) && s.questions.Allow() {
+	} else if s.needsQuestion(receipt) {
 		if err := s.checkQueue(s.running); err != nil {
 			return err
 		}

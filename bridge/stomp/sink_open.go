@@ -62,6 +62,6 @@ func (b *broker) newSink(c *conn, destination string, spec bridge.SinkSpec, repo
 		broker: b, address: spec.Address, conn: c, lessons: b.lessonsFor(spec.Address), reporter: reporter,
 		batches: make(chan []bridge.Envelope, maxWaitingBatches), stopped: make(chan struct{}),
 		encoder: encoder{dialect: c.dialect, destination: destination, kind: spec.Address.Kind},
-		pending: map[uint64][]uint64{}, drained: wake.NewSignal(), questions: rate.NewLimiter(1, questionBurst),
+		pending: map[uint64][]uint64{}, drained: wake.NewSignal(), questions: rate.NewLimiter(rate.Every(questionPause), questionBurst),
 	}
 }

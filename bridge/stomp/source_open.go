@@ -13,13 +13,15 @@ import (
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/bridge/internal/prefetch"
 	"github.com/wasmrouter/wasmrouter/internal/wake"
+	"github.com/wasmrouter/wasmrouter/internal/wire"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
 const (
-	activeMQPrefetch = "activemq.prefetchSize"
-	rabbitPrefetch   = "prefetch-count"
-	selectorHeader   = "selector"
+	activeMQPrefetch   = "activemq.prefetchSize"
+	rabbitPrefetch     = "prefetch-count"
+	selectorHeader     = "selector"
+	subscriptionHeader = "activemq.subscriptionName"
 )
 
 func (b *broker) OpenSource(ctx context.Context, spec bridge.SourceSpec) (bridge.Source, error) {
@@ -76,6 +78,11 @@ func (b *broker) openSource(ctx context.Context, spec bridge.SourceSpec) (*sourc
 func (s *source) start(ctx context.Context, b *broker) (err error) {
 	if s.spec.Selector != "" && s.conn.dialect != activeMQ && s.conn.dialect != artemis {
 		return bridge.ErrNoSelectors
+	}
+	if s.conn.dialect == activeMQ {
+		if err := fitsActiveMQ([]wire.Header{{Name: selectorHeader, Value: s.spec.Selector}, {Name: subscriptionHeader, Value: s.spec.Subscription}}); err != nil {
+			return err
+		}
 	}
 	s.brokerID, err = b.identify(ctx, s.conn, s.spec.Address)
 	switch {

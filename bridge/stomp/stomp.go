@@ -107,6 +107,8 @@ func (c *conn) reach(ctx context.Context, address message.Address, role role) (s
 	case brokerSaid(err, "inequivalent arg"), brokerSaid(err, "resource_locked") && role == sending,
 		brokerSaid(err, "access_refused") && role == receiving:
 		return existing, nil
+	case brokerSaid(err, "reserved prefix"):
+		return "", fmt.Errorf("%s %w: %w", address, bridge.ErrBadAddress, err)
 	case brokerSaid(err, "access_refused"):
 		return "", fmt.Errorf("RabbitMQ drops what STOMP sends to a missing queue, and this user may not make sure of %s: "+
 			"let it configure the queue, use an amqp URL, or take the risk with address = %q: %w", address, existing, err)

@@ -109,7 +109,7 @@ func (s *source) subscribeOnActiveMQ(ctx context.Context, b *broker) error {
 		s.destination = addressPrefixes[message.Queue] + "Consumer." + subscriptionID(spec.Subscription) + "." + spec.Address.Name
 		return s.subscribe(ctx)
 	default:
-		return s.subscribe(ctx, "activemq.subscriptionName", spec.Subscription)
+		return s.subscribe(ctx, subscriptionHeader, spec.Subscription)
 	}
 }
 

@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/go-stomp/stomp/v3/frame"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/internal/wake"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
@@ -22,14 +24,18 @@ import (
 //   - Otherwise the queue is missing or was quicker than the witness. Another connection
 //     then asks which, before any more receipts are believed.
 //   - A classic queue is seldom quicker if it has to write the message, and often if not. Each
-//     question puts an error in the broker's log, so after a few only one a second is asked.
+//     question puts an error in the broker's log, so after a few, sends wait until the next is due.
+//     It is the sends that wait and not the question, or the queue could be back by then.
+//   - An answer serves for all that was sent before the question.
 //   - The transaction is no more than a way to have RabbitMQ publish both with no gap.
 
 const (
 	witnessQueue       = existingQueuePrefix + "wasmrouter.nowhere"
 	witnessTransaction = "witness"
 	// questionBurst is how many questions may be asked without a pause.
-	questionBurst = 8
+	questionBurst = 32
+	// questionPause is the time between further ones.
+	questionPause = 100 * time.Millisecond
 )
 
 // watchedQueue is the queue that needs witnesses, as it is reached without declaring it, or empty.
@@ -47,6 +53,11 @@ func (e *encoder) watchedQueue() string {
 }
 
 func (s *sink) sendWithWitness(ctx context.Context, out outbound) error {
+	if lacking := 1 - s.questions.Tokens(); lacking > 0 {
+		if err := wake.After(ctx, time.Duration(lacking*float64(questionPause))); err != nil {
+			return err
+		}
+	}
 	out.frame.Header.Add(frame.Receipt, s.expect([]uint64{out.ref}))
 	out.frame.Header.Add(frame.Transaction, witnessTransaction)
 	return s.conn.send(ctx,
@@ -56,14 +67,20 @@ func (s *sink) sendWithWitness(ctx context.Context, out outbound) error {
 		frame.New(frame.COMMIT, frame.Transaction, witnessTransaction))
 }
 
-// precedesWitness reports whether a receipt has come before that of its witness, which is then of no use.
-func (s *sink) precedesWitness(receipt uint64) bool {
+// needsQuestion reports whether a receipt has come before that of its witness, which is
+// then of no use, and no answer serves for it. If so, the caller must ask.
+func (s *sink) needsQuestion(receipt uint64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if refs, due := s.pending[receipt+1]; !due || refs != nil {
 		return false
 	}
 	delete(s.pending, receipt+1)
+	if receipt <= s.askedAfter {
+		return false
+	}
+	s.askedAfter = s.conn.lastReceipt
+	s.questions.Reserve()
 	return true
 }
 

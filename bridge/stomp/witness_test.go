@@ -3,12 +3,19 @@ package stomp
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
 	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
 )
+
+// UseUpQuestions leaves a sink as after a run of sends that outran their witnesses.
+func UseUpQuestions(opened bridge.Sink) {
+	s, _ := opened.(*sink)
+	s.questions.ReserveN(time.Now(), questionBurst)
+}
 
 // A queue cannot be made to outrun its witness, so this asks as the sink then would.
 func TestAskingForAQueueTakesNoMessage(t *testing.T) {
@@ -27,5 +34,16 @@ func TestAskingForAQueueTakesNoMessage(t *testing.T) {
 		if taken, err := transfer.Take(ctx, b, queue.Address(), 1); err != nil || taken[0].Redeliveries != 0 {
 			t.Errorf("%s: got %+v, %v", kind.Name, taken, err)
 		}
+	}
+}
+
+func TestRabbitMQIsKnownWithoutItsName(t *testing.T) {
+	c, err := connect(t.Context(), testbroker.RabbitSTOMP.Shared(t).Queue(t).Endpoint(), connectOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.close()
+	if dialectOf("", c.session) != rabbitMQ || dialectOf("", "session-1") != generic {
+		t.Errorf("the session is %q", c.session)
 	}
 }
