@@ -155,7 +155,7 @@ func (a *Admin) Move(ctx context.Context, route, destination, newRoute, newDesti
 func (a *Admin) Adopt(ctx context.Context, route string, claim Claim) error {
 	return a.mend(ctx, func(site *site) error {
 		_, revision, err := site.claimOf(ctx, route)
-		if err != nil {
+		if err != nil && revision == 0 { // one that cannot be parsed is replaced too
 			return err
 		}
 		return site.saveClaim(ctx, route, claim.digested(), revision)

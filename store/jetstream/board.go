@@ -39,6 +39,14 @@ func (c card) encode() []byte {
 	return value
 }
 
+// cardOf is zero for anything but a card, such as the empty value of a deleted key.
+func cardOf(value []byte) (c card) {
+	if json.Unmarshal(value, &c) != nil {
+		return card{}
+	}
+	return c
+}
+
 func routeKey(route string) string { return bridge.KeyOf(route).String() }
 
 func memberKey(route, replica string) string {
@@ -60,11 +68,7 @@ type posting struct {
 }
 
 func postingOf(entry jetstream.KeyValueEntry) posting {
-	p := posting{value: string(entry.Value()), revision: entry.Revision(), written: entry.Created(), seen: time.Now()}
-	if entry.Operation() == jetstream.KeyValuePut && json.Unmarshal(entry.Value(), &p.card) != nil {
-		p.card = card{}
-	}
-	return p
+	return posting{card: cardOf(entry.Value()), value: string(entry.Value()), revision: entry.Revision(), written: entry.Created(), seen: time.Now()}
 }
 
 // board is the keys of one route. The server says nothing when one expires, so

@@ -21,6 +21,7 @@ func deal(route string, holders, seekers []string) []string {
 		first, second := bridge.KeyOf(route, a), bridge.KeyOf(route, b)
 		return bytes.Compare(first[:], second[:])
 	})
+	seekers = slices.Compact(seekers)
 	plan := slices.Clone(holders)
 	if len(seekers) == 0 || len(plan) == 0 {
 		return plan

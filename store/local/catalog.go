@@ -60,8 +60,8 @@ func (r *routeRecord) retire(e edit, number int) {
 
 func parseRoute(value []byte) (*routeRecord, error) {
 	found, err := readFrame(value, valueMagic)
-	if err != nil {
-		return nil, err
+	if err != nil || !isRouteKey(found.key) {
+		return nil, record.ErrMalformed
 	}
 	r := record.NewReader(found.content)
 	route := &routeRecord{name: string(found.key[1:]), log: logID(r.Number())}

@@ -42,32 +42,47 @@ func appending(content []byte) func([]byte) []byte {
 	return func(out []byte) []byte { return append(out, content...) }
 }
 
+// claimedSize is that of the frame at the start of data, or zero if that cannot be.
+func claimedSize(data []byte) int {
+	if len(data) < frameHeader || uint64(binary.BigEndian.Uint32(data[8:])) > uint64(len(data)-frameHeader) {
+		return 0
+	}
+	return frameHeader + int(binary.BigEndian.Uint32(data[8:]))
+}
+
 // readFrame reads the frame at the start of data.
 func readFrame(data []byte, magic string) (frame, error) {
-	if len(data) < frameHeader || string(data[:4]) != magic {
-		return frame{}, record.ErrMalformed
-	}
-	end := frameHeader + uint64(binary.BigEndian.Uint32(data[8:]))
-	if end > uint64(len(data)) || crc32.Checksum(data[8:end], castagnoli) != binary.BigEndian.Uint32(data[4:]) {
+	end := claimedSize(data)
+	if end == 0 || string(data[:4]) != magic || crc32.Checksum(data[8:end], castagnoli) != binary.BigEndian.Uint32(data[4:]) {
 		return frame{}, record.ErrMalformed
 	}
 	r := record.NewReader(data[frameHeader:end])
-	found := frame{key: r.Bytes(), content: r.Rest(), end: int(end)}
+	found := frame{key: r.Bytes(), content: r.Rest(), end: end}
 	return found, r.End()
 }
 
-// frames finds every sound frame in data, whatever lies between them.
+// falseStarts is how many times over a search may read its data for frames that turn out unsound.
+// Damage gives a few. A message's body can look like millions, each of them large.
+const falseStarts = 16
+
+// frames finds every sound frame in data, whatever lies between them. After
+// too many false starts it passes over large ones, until it has gone far enough to afford them.
 func frames(data []byte, magic string) iter.Seq[frame] {
 	return func(yield func(frame) bool) {
-		for at := 0; ; {
+		for at, inVain := 0, 0; ; {
 			skip := bytes.Index(data[at:], []byte(magic))
 			if skip < 0 {
 				return
 			}
 			at += skip
+			size := claimedSize(data[at:])
+			if inVain+size > falseStarts*(len(data)+at) {
+				at++
+				continue
+			}
 			found, err := readFrame(data[at:], magic)
 			if err != nil {
-				at++
+				at, inVain = at+1, inVain+size
 				continue
 			}
 			found.start, found.end = at, at+found.end

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
+	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/router"
 	"github.com/wasmrouter/wasmrouter/store/internal/record"
 )
@@ -85,6 +86,35 @@ func (id queueID) lotKey(unit string, at router.Position) []byte {
 
 func routeKey(route string) []byte { return append([]byte{kindRoute}, route...) }
 
+// isWellFormed reports whether a key has all the parts that are read from one of its kind.
+func isWellFormed(key []byte) bool {
+	if len(key) == 0 {
+		return false
+	}
+	switch key[0] {
+	case kindBatch:
+		return len(key) == logKeySize+8
+	case kindDepth:
+		return len(key) == queueKeySize
+	case kindLot:
+		return len(key) > queueKeySize+positionSize
+	case kindPending:
+		return len(key) == queueKeySize+8
+	case kindUnit:
+		return len(key) >= queueKeySize
+	case kindIdentity:
+		return len(key) == logKeySize+8+len(bridge.Key{})
+	}
+	return true
+}
+
+// holdsEntries reports whether it is the key of a batch or a parked entry.
+func holdsEntries(key []byte) bool {
+	return isWellFormed(key) && (key[0] == kindBatch || key[0] == kindLot)
+}
+
+func isRouteKey(key []byte) bool { return len(key) > 0 && key[0] == kindRoute }
+
 func logOf(key []byte) logID { return logID(binary.BigEndian.Uint32(key[1:])) }
 
 func queueOf(key []byte) queueID {
@@ -150,7 +180,9 @@ func scan(from pebble.Reader, lower, upper []byte, visit func(*pebble.Iterator) 
 		return err
 	}
 	for valid := it.First(); valid && err == nil; valid = err == nil && it.Next() {
-		err = visit(it)
+		if err = record.ErrMalformed; isWellFormed(it.Key()) {
+			err = visit(it)
+		}
 	}
 	if closeErr := it.Close(); closeErr != nil || errors.Is(err, errEnough) {
 		return closeErr
@@ -160,15 +192,4 @@ func scan(from pebble.Reader, lower, upper []byte, visit func(*pebble.Iterator) 
 
 func scanPrefix(from pebble.Reader, prefix []byte, visit func(*pebble.Iterator) error) error {
 	return scan(from, prefix, prefixEnd(prefix), visit)
-}
-
-// edit is a commit in the making. A plain Pebble batch cannot fail to take a key.
-type edit struct{ *pebble.Batch }
-
-func (e edit) set(key, value []byte)      { _ = e.Set(key, value, nil) }
-func (e edit) delete(key []byte)          { _ = e.Delete(key, nil) }
-func (e edit) deletePrefix(prefix []byte) { _ = e.DeleteRange(prefix, prefixEnd(prefix), nil) }
-
-func (e edit) setNumbers(key []byte, numbers ...uint64) {
-	e.set(key, record.AppendNumbers(make([]byte, 0, 32), numbers...))
 }

@@ -169,6 +169,9 @@ func (q *queue) ReadParked(unit string, after router.Position, batch []*router.E
 			return errEnough
 		}
 		entries, err := parseEntries(it.Value(), 1, q.log.route)
+		if err == nil && len(entries) != 1 {
+			return record.ErrMalformed
+		}
 		batch, maxBytes = append(batch, entries...), maxBytes-int(sizeOf(entries))
 		return err
 	})

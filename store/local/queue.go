@@ -140,6 +140,9 @@ func (q *queue) findShares(end uint64) error {
 func parseShare(it *pebble.Iterator) (*share, error) {
 	r := record.NewReader(it.Value())
 	found := &share{batch: batchOf(it.Key()), pending: r.Number(), size: int64(r.Number())}
+	if found.pending == 0 {
+		return found, record.ErrMalformed
+	}
 	return found, r.End()
 }
 
@@ -158,8 +161,8 @@ func readEntries(from pebble.Reader, key []byte, mask uint64, route *routeRecord
 // parseEntries leaves nil in the places that are not in the mask.
 func parseEntries(value []byte, mask uint64, route *routeRecord) ([]*router.Entry, error) {
 	found, err := readFrame(value, valueMagic)
-	if err != nil {
-		return nil, err
+	if err != nil || !holdsEntries(found.key) {
+		return nil, record.ErrMalformed
 	}
 	entries, err := record.ReadBlock(found.content, func(index int) bool { return mask>>index&1 != 0 }, route.nameOf)
 	for index, entry := range entries {

@@ -127,9 +127,12 @@ func readWitness(f folder) (uint64, error) {
 // replay gives each of the image's commits to apply.
 func (im *image) replay(db *pebble.DB, apply func(*pebble.Batch, *pebble.WriteOptions) error) error {
 	for _, content := range im.commits {
-		batch := db.NewBatch()
-		// A copy, since Pebble reuses the memory of a batch.
-		if err := errors.Join(batch.SetRepr(slices.Clone(content)), apply(batch, pebble.NoSync), batch.Close()); err != nil {
+		e := edit{db.NewBatch()}
+		err := e.redo(content)
+		if err == nil {
+			err = apply(e.Batch, pebble.NoSync)
+		}
+		if err := errors.Join(err, e.Close()); err != nil {
 			return err
 		}
 	}

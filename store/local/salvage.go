@@ -71,9 +71,9 @@ func (x *exporter) search() {
 		}
 		for value := range frames(data, valueMagic) {
 			switch key := value.key; {
-			case len(key) == logKeySize+8 && key[0] == kindBatch, len(key) > queueKeySize+positionSize && key[0] == kindLot:
+			case holdsEntries(key):
 				x.found[string(key)] = location{path: path, start: value.start, end: value.end}
-			case len(key) > 0 && key[0] == kindRoute:
+			case isRouteKey(key):
 				if route, err := parseRoute(data[value.start:value.end]); err == nil {
 					routes = append(routes, route)
 				}

@@ -121,7 +121,7 @@ func (s *Store) start(isNew bool) (err error) {
 		segmentSize: s.space.segmentSize(), work: wake.NewSignal(), sealed: wake.NewSignal(),
 	}
 	if err := s.journal.resume(im); err != nil {
-		return err
+		return s.check(err)
 	}
 	s.workers.Go(s.journal.run)
 	if err := s.loadRoot(); err != nil {

@@ -88,7 +88,7 @@ func List[Item any](r *Reader, item func() Item) []Item {
 	if count == 0 {
 		return nil
 	}
-	items := make([]Item, 0, min(count, 32))
+	items := make([]Item, 0, min(count, uint64(len(r.rest)), 32))
 	for ; count > 0 && !r.failed; count-- {
 		items = append(items, item())
 	}

@@ -94,12 +94,18 @@ func appendEntry(out []byte, entry *router.Entry) []byte {
 	return out
 }
 
+// mostExpansion is above that of S2, whose longest repeat spells 16 MiB in 5 bytes.
+const mostExpansion = 4 << 20
+
 // ReadBlock returns a block's entries, with nil for those not wanted. They share
 // no memory with it. nameOf gives the name of a destination's number.
 func ReadBlock(block []byte, wanted func(index int) bool, nameOf func(number uint32) string) ([]*router.Entry, error) {
 	s := scratches.Get().(*scratch)
 	defer s.release()
-	var err error
+	size, err := s2.DecodedLen(block)
+	if err != nil || size/mostExpansion > len(block) {
+		return nil, ErrMalformed
+	}
 	if s.block, err = s2.Decode(s.block[:cap(s.block)], block); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
 	}

@@ -54,6 +54,21 @@ func TestSamplesHaveEveryField(t *testing.T) {
 	}
 }
 
+func TestASizeIsBelievedOnlyIfCompressionCouldGiveIt(t *testing.T) {
+	claim := append(record.AppendNumbers(nil, 1<<30), "and little else"...)
+	storetest.Frugal(t, len(claim), func() {
+		if _, err := read(claim); err == nil {
+			t.Error("it was read")
+		}
+	})
+	zeros := storetest.Entry("zeros", "0")
+	zeros.Message.Body = make([]byte, 17<<20)
+	got, err := read(write([]*router.Entry{zeros}))
+	if storetest.Must(t, err); !bytes.Equal(got[0].Message.Body, zeros.Message.Body) {
+		t.Error("the body has changed")
+	}
+}
+
 // FuzzReadBlock works on the plain bytes, since few changes to compressed ones would reach the decoder.
 func FuzzReadBlock(f *testing.F) {
 	for samples := range slices.Chunk(storetest.Samples("0", "1"), 2) {
@@ -62,8 +77,9 @@ func FuzzReadBlock(f *testing.F) {
 		f.Add(plain)
 	}
 	f.Fuzz(func(t *testing.T, plain []byte) {
-		entries, err := read(s2.Encode(nil, plain))
-		if err != nil {
+		var entries []*router.Entry
+		var err error
+		if storetest.Frugal(t, len(plain), func() { entries, err = read(s2.Encode(nil, plain)) }); err != nil {
 			return
 		}
 		block := write(entries)

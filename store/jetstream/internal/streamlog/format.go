@@ -251,6 +251,11 @@ func readJournalRecord(partition int, seq uint64, content []byte) (*journalRecor
 		}
 	}
 	j.bodyAt, j.body = record.List(&r, func() span { return readSpan(&r) }), r.Rest()
+	for i := 1; i < len(j.bodyAt); i++ {
+		if j.bodyAt[i].first < j.bodyAt[i-1].end() {
+			return nil, record.ErrMalformed
+		}
+	}
 	return j, r.End()
 }
 

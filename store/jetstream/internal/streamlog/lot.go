@@ -43,15 +43,19 @@ func (u *parkedUnit) find(at router.Position) (int, bool) {
 	return slices.BinarySearchFunc(u.entries, at, func(e parkedEntry, at router.Position) int { return e.position().Compare(at) })
 }
 
-func (l *lot) park(name string, entry parkedEntry) {
+// park refuses a position that the unit has.
+func (l *lot) park(name string, entry parkedEntry) bool {
 	unit := l.units[name]
 	if unit == nil {
 		unit = &parkedUnit{}
 		l.units[name], l.fresh = unit, append(l.fresh, name)
 	}
-	index, _ := unit.find(entry.position())
-	unit.entries = slices.Insert(unit.entries, index, entry)
-	l.parked++
+	index, isTaken := unit.find(entry.position())
+	if !isTaken {
+		unit.entries = slices.Insert(unit.entries, index, entry)
+		l.parked++
+	}
+	return !isTaken
 }
 
 // unpark returns the entry's parcel, or nil if it is not parked.

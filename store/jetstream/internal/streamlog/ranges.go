@@ -26,7 +26,13 @@ func (r *ranges) nextGap(n uint64) uint64 {
 
 func (r *ranges) has(s span) bool { return r.nextGap(s.first) >= s.end() }
 
-// add takes numbers of which the set has none.
+// isNew reports whether a span has numbers, and the set none of them.
+func (r *ranges) isNew(s span) bool {
+	next := r.reaching(s.first + 1)
+	return s.end() > s.first && (next == len(r.spans) || r.spans[next].first >= s.end())
+}
+
+// add takes a span that is new.
 func (r *ranges) add(s span) {
 	r.count += s.count
 	from := r.reaching(s.first)

@@ -108,6 +108,9 @@ func (s *state) apply(body []byte) error {
 			}
 		case kind == opParcel:
 			p := &parcel{id: r.Number(), cost: int64(r.Number())}
+			if p.id == 0 || s.parcels[p.id] != nil {
+				return record.ErrMalformed
+			}
 			s.parcels[p.id], s.lastParcel, s.lotBytes = p, max(s.lastParcel, p.id), s.lotBytes+p.cost
 		case kind == opPlaced:
 			if p, at := s.parcels[r.Number()], readSpan(&r); p != nil {
@@ -141,18 +144,21 @@ func readPosition(r *record.Reader) router.Position {
 func (s *state) applyToQueue(q *queueState, kind uint64, r *record.Reader) bool {
 	switch kind {
 	case opFinished:
-		q.finished.add(readSpan(r))
+		ordinals := readSpan(r)
+		if !q.finished.isNew(ordinals) {
+			return false
+		}
+		q.finished.add(ordinals)
 	case opFrom:
 		q.from = r.Number()
 	case opCheckpoint:
 		q.checkpoint = bytes.Clone(r.Bytes())
 	case opPark:
 		unit, at, p, index := r.Text(), readPosition(r), s.parcels[r.Number()], r.Number()
-		if p == nil {
+		if p == nil || index >= blockEntries || !q.park(unit, parkedEntry{seq: at.Seq, part: at.Part, index: uint32(index), parcel: p}) {
 			return false
 		}
 		p.live++
-		q.park(unit, parkedEntry{seq: at.Seq, part: at.Part, index: uint32(index), parcel: p})
 	case opHold:
 		q.setHold(r.Text(), router.Hold{Reason: r.Text(), Since: time.Unix(int64(r.Number()), int64(r.Number()))})
 	case opUnpark:
