@@ -42,6 +42,8 @@ var behaviours = map[string]struct {
 		map[string]string{
 			"\uFEFF{\"c\":2}":       "m||\uFEFF{\"c\":\"[redacted]\"}",
 			`{"a":[{"b":1}],"c":2}`: `m||{"a":[{"b":"[redacted]"}],"c":"[redacted]"}`, `{}`: `m||{}`, `{"c":2`: "error: not valid JSON",
+			`[{"A":{"b":1}}]`: `m||[{"A":{"b":"[redacted]"}}]`, "\xff\xfe{\x00}\x00": "error: UTF-16",
+			nested(9_999, `{"c":2}`): "m||" + nested(9_999, `{"c":"[redacted]"}`), nested(10_000, `{"c":2}`): "error: nests more than 10000 deep",
 		},
 		map[string]string{
 			`{}`: `needs "paths"`, `{"paths":"a"}`: `"paths" has a JSON string`,
@@ -58,12 +60,16 @@ var behaviours = map[string]struct {
 		map[string]string{
 			"\uFEFF{\"a\":[1, 1]}": "m-1-83dcefb7||1 m-2-83dcefb7||1", `{"a":[]}`: "dropped",
 			`{"a":[1],"b":`: "error: not valid JSON", `{"a":[1],"a":[2]}`: "error: more than once",
+			`{"a":` + nested(1<<20, "") + "}": "error: nests more than 10000 deep",
 		},
 		map[string]string{`{"lines":"yes"}`: `"lines" has a JSON string`},
 	},
 	"xmlid": {
 		`{"path":"a/@id","encoding":"windows-1252"}`,
-		map[string]string{"<s:a id='\x80'/>": "€||<s:a id='\x80'/>", `<a id="1">`: "error: ends within"},
+		map[string]string{
+			"<s:a id='\x80'/>": "€||<s:a id='\x80'/>", `<a id="1">`: "error: ends within",
+			"<a" + strings.Repeat(` b=""`, 10_001) + "/>": "error: more than 10000 attributes",
+		},
 		map[string]string{`{"path":"a.id"}`: `join names with "/"`},
 	},
 	"xmltojson": {
@@ -83,6 +89,10 @@ var behaviours = map[string]struct {
 		},
 		map[string]string{`{"type":"t"}`: `needs a "source"`},
 	},
+}
+
+func nested(depth int, core string) string {
+	return strings.Repeat("[", depth) + core + strings.Repeat("]", depth)
 }
 
 func checkBehaviour(t *testing.T, name string, module []byte) {

@@ -2,7 +2,10 @@ package wasm
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"strings"
 	"unsafe"
 
 	"github.com/tidwall/gjson"
@@ -77,7 +80,7 @@ func editJSON(doc []byte, operation jsonpath.Operation, path, value []byte, limi
 	if err != nil {
 		return nil, err
 	}
-	if operation != jsonpath.Delete && !message.ValidJSON(value) {
+	if operation.NeedsJSON(value) && !message.ValidJSON(value) {
 		return nil, jsonpath.ErrBadValue
 	}
 	return steps.Edit(doc, operation, value, limit)
@@ -86,9 +89,18 @@ func editJSON(doc []byte, operation jsonpath.Operation, path, value []byte, limi
 func prepareJSON(doc, path []byte) (jsonpath.Path, error) {
 	steps, err := jsonpath.Parse(borrow(path))
 	if err == nil && !message.ValidJSON(doc) {
-		err = jsonpath.ErrNotJSON
+		err = notJSON(doc)
 	}
 	return steps, err
+}
+
+// notJSON names the limit on nesting, if that is what a document has passed.
+func notJSON(doc []byte) error {
+	var syntax *json.SyntaxError
+	if errors.As(json.Unmarshal(doc, new(struct{})), &syntax) && strings.Contains(syntax.Error(), "depth") {
+		return fmt.Errorf("%w: it nests more than 10000 deep", jsonpath.ErrNotJSON)
+	}
+	return jsonpath.ErrNotJSON
 }
 
 // findQuickly is the usual case, in which the document need not be checked or

@@ -3,6 +3,7 @@ package wasm
 import (
 	"bytes"
 	"encoding/json"
+	"math"
 	"testing"
 
 	"github.com/wasmrouter/wasmrouter/message"
@@ -31,10 +32,30 @@ func FuzzJSON(f *testing.F) {
 		if slow, _ := steps.Get(doc); quick != nil && !bytes.Equal(quick, slow) {
 			t.Fatalf("gjson finds %s, and jsonpath %s", quick, slow)
 		}
-		for operation := range jsonpath.Delete + 1 {
+		for operation := range jsonpath.Redact + 1 {
 			if edited, _ := steps.Edit(doc, operation, []byte("7"), 1<<20); edited != nil && !json.Valid(edited) {
 				t.Fatalf("operation %d leaves %s", operation, edited)
 			}
 		}
+		checkRedaction(t, steps, doc)
 	})
+}
+
+// checkRedaction holds that redacting leaves nothing for the plain path to find.
+func checkRedaction(t *testing.T, steps jsonpath.Path, doc []byte) {
+	edit := func(doc []byte, operation jsonpath.Operation, value string) []byte {
+		if edited, _ := steps.Edit(doc, operation, []byte(value), math.MaxInt); edited != nil {
+			return edited
+		}
+		return doc
+	}
+	if _, err := steps.Edit(doc, jsonpath.Redact, nil, math.MaxInt); err != nil {
+		return
+	}
+	if masked := edit(doc, jsonpath.Redact, "7"); !bytes.Equal(edit(masked, jsonpath.Replace, "7"), masked) {
+		t.Fatalf("masking leaves a match in %s", masked)
+	}
+	if removed := edit(doc, jsonpath.Redact, ""); !json.Valid(removed) {
+		t.Fatalf("removing leaves %s", removed)
+	}
 }

@@ -61,7 +61,7 @@ func editJSON(doc document, operation jsonpath.Operation, path string, value JSO
 	if err != nil {
 		return nil, err
 	}
-	if operation != jsonpath.Delete && !json.Valid([]byte(value)) {
+	if operation.NeedsJSON([]byte(value)) && !json.Valid([]byte(value)) {
 		return nil, jsonpath.ErrBadValue
 	}
 	return steps.Edit(doc.text, operation, []byte(value), math.MaxInt)

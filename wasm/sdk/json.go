@@ -51,6 +51,14 @@ func (m *Message) ReplaceJSON(path string, value JSON) error {
 // DeleteJSON removes every match from the body.
 func (m *Message) DeleteJSON(path string) error { return m.edit(jsonpath.Delete, path, "") }
 
+// RedactJSON is ReplaceJSON, or DeleteJSON if mask is empty, for what must not be
+// missed. A key matches in any case, and in each item of an array that it meets.
+// A "*" or 0 also takes a value that is no array for the only item of one. A body
+// that is neither an object nor an array is an error.
+func (m *Message) RedactJSON(path string, mask JSON) error {
+	return m.edit(jsonpath.Redact, path, mask)
+}
+
 func (m *Message) edit(operation jsonpath.Operation, path string, value JSON) error {
 	edited, err := editJSON(m.document(), operation, path, value)
 	if edited != nil {

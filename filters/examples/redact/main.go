@@ -3,8 +3,8 @@
 //	config = { paths = ["customer.ssn", "cards.*.number"] }
 //
 // Each value becomes "[redacted]", or the JSON value given as "with". With
-// remove = true it is taken out instead. A body that is not JSON fails, so that
-// nothing passes unread.
+// remove = true it is taken out instead. A body that is not a JSON object or
+// array fails, so that nothing passes unread.
 package main
 
 import (
@@ -41,13 +41,12 @@ func start(c config) (sdk.Filter, error) {
 		}
 		mask = sdk.JSON(c.With)
 	}
-	hide := func(m *sdk.Message, path string) error { return m.ReplaceJSON(path, mask) }
 	if c.Remove {
-		hide = (*sdk.Message).DeleteJSON
+		mask = ""
 	}
 	hideAll := func(m *sdk.Message) error {
 		for _, path := range c.Paths {
-			if err := hide(m, path); err != nil {
+			if err := m.RedactJSON(path, mask); err != nil {
 				return err
 			}
 		}
@@ -62,6 +61,6 @@ func start(c config) (sdk.Filter, error) {
 			err = hideAll(m)
 			m.SetBody(append([]byte(body.ByteOrderMark), m.Body()...))
 		}
-		return err
+		return body.Explain(m, err)
 	}, nil
 }

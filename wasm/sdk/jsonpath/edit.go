@@ -17,7 +17,14 @@ const (
 	Replace
 	// Delete removes every match.
 	Delete
+	// Redact is Replace, or Delete if the value is empty, but matches loosely: see redact.go.
+	Redact
 )
+
+// NeedsJSON reports whether the operation uses the value, which must then be valid JSON.
+func (o Operation) NeedsJSON(value []byte) bool {
+	return o != Delete && (o != Redact || len(value) > 0)
+}
 
 var (
 	// ErrTooLarge is the error for an edit whose result would pass its limit.
@@ -61,13 +68,19 @@ func (p Path) Edit(doc []byte, operation Operation, value []byte, limit int) ([]
 	edit := splicer{doc: doc, limit: limit}
 	root := skipSpace(doc, 0)
 	switch {
-	case operation > Delete:
+	case operation > Redact:
 		return nil, fmt.Errorf("there is no JSON operation %d", operation)
+	case operation == Redact:
+		if err := edit.redact(root, p, value); err != nil {
+			return nil, err
+		}
 	case operation == Delete && len(p) == 0:
 		return nil, errors.New("the whole document cannot be deleted")
 	case operation == Delete:
 		last := len(p) - 1
-		p[:last].walk(doc, root, func(start, _ int) { edit.deleteMembers(start, p[last]) })
+		p[:last].walk(doc, root, func(start, _ int) {
+			edit.deleteMembers(start, func(m member) bool { return p[last].matches(doc, m) }, func(m member) int { return skipValue(doc, m.valueStart) })
+		})
 	default:
 		p.walk(doc, root, func(start, end int) { edit.splice(start, end, value) })
 	}
@@ -103,22 +116,22 @@ func (s *splicer) splice(start, end int, replacement []byte) {
 	s.copied = end
 }
 
-// deleteMembers removes the matches from the container at doc[at]. Each takes
-// the comma before it, and the first member to stay loses the one before it.
-func (s *splicer) deleteMembers(at int, last step) {
+// deleteMembers removes the doomed from the container at doc[at], and visits the others, as
+// [eachMember] does. Each takes the comma before it, and the first member to stay loses the one before it.
+func (s *splicer) deleteMembers(at int, doomed func(member) bool, visit func(member) (end int)) int {
 	previousEnd, anyStays := 0, false
-	eachMember(s.doc, at, func(m member) int {
-		end := skipValue(s.doc, m.valueStart)
+	return eachMember(s.doc, at, func(m member) (end int) {
 		if m.position == 0 {
 			previousEnd = m.start
 		}
-		if last.matches(s.doc, m) {
+		if doomed(m) {
+			end = skipValue(s.doc, m.valueStart)
 			s.splice(previousEnd, end, nil)
 		} else {
 			if !anyStays && m.position > 0 {
 				s.splice(previousEnd, m.start, nil)
 			}
-			anyStays = true
+			anyStays, end = true, visit(m)
 		}
 		previousEnd = end
 		return end

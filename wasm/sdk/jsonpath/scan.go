@@ -34,18 +34,30 @@ func eachMember(doc []byte, at int, visit func(member) (end int)) int {
 	return at + 1
 }
 
-func (s step) matches(doc []byte, m member) bool {
+// key is empty for an item of an array.
+func (m member) key(doc []byte) []byte {
 	quoted := doc[m.start:m.keyEnd]
+	switch {
+	case m.isItem():
+		return nil
+	case bytes.IndexByte(quoted, '\\') < 0:
+		return quoted[1 : len(quoted)-1]
+	}
+	var key string
+	_ = json.Unmarshal(quoted, &key) // the document is valid
+	return []byte(key)
+}
+
+func (m member) isItem() bool { return m.start == m.keyEnd }
+
+func (s step) matches(doc []byte, m member) bool {
 	switch {
 	case s.every:
 		return true
-	case len(quoted) == 0:
+	case m.isItem():
 		return s.index == m.position
-	case bytes.IndexByte(quoted, '\\') < 0:
-		return string(quoted[1:len(quoted)-1]) == s.key
 	}
-	var key string
-	return json.Unmarshal(quoted, &key) == nil && key == s.key
+	return string(m.key(doc)) == s.key
 }
 
 func skipSpace(doc []byte, at int) int {

@@ -45,14 +45,18 @@ func JSON(m *sdk.Message, path string) (sdk.JSON, error) {
 	if err := CheckPlain(m); err != nil {
 		return "", err
 	}
-	content := m.Body()
-	if rest, found := bytes.CutPrefix(content, []byte(ByteOrderMark)); found {
+	if rest, found := bytes.CutPrefix(m.Body(), []byte(ByteOrderMark)); found {
 		return sdk.JSON(rest).Get(path)
 	}
-	if bytes.IndexByte(content[:min(4, len(content))], 0) >= 0 {
-		return "", fmt.Errorf("%w: it is binary or UTF-16, and JSON must be UTF-8", err)
+	return "", Explain(m, err)
+}
+
+// Explain adds the likely cause to an error from reading the body as JSON, if there is one.
+func Explain(m *sdk.Message, err error) error {
+	if err != nil && bytes.IndexByte(m.Body()[:min(4, m.BodySize())], 0) >= 0 {
+		return fmt.Errorf("%w: it is binary or UTF-16, and JSON must be UTF-8", err)
 	}
-	return "", err
+	return err
 }
 
 // CheckPath says what is wrong with a config's required "path", if anything.

@@ -20,6 +20,8 @@ import (
 // MaxDepth is how deep elements may nest.
 const MaxDepth = 1000
 
+const maxAttributes = 10_000 // of one element
+
 // Attribute has its name as written, and its value with references resolved.
 type Attribute struct{ Name, Value string }
 
@@ -167,6 +169,9 @@ func (r *reader) startTag() error {
 }
 
 func (r *reader) attribute() error {
+	if len(r.attributes) == maxAttributes {
+		return fmt.Errorf("an element has more than %d attributes", maxAttributes)
+	}
 	name := r.name()
 	r.skipSpace()
 	assigned := r.takeByte('=')
