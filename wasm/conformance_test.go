@@ -20,6 +20,7 @@ func TestConformance(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, []byte){
 		"UnchangedMessageIsPassedOnItself":        testUnchangedMessageIsPassedOnItself,
 		"EveryHeaderAndTypeSurvivesTheGuest":      testEveryHeaderAndTypeSurvivesTheGuest,
+		"RandomMessagesSurviveTheGuest":           testRandomMessagesSurviveTheGuest,
 		"OneChangeLeavesTheRest":                  testOneChangeLeavesTheRest,
 		"DropFailAndSplit":                        testDropFailAndSplit,
 		"JSONFunctions":                           testJSONFunctions,

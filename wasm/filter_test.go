@@ -46,9 +46,9 @@ func wantEqual[T any](t *testing.T, got, want T) {
 
 // runsOnce sets a byte, and traps if it was set.
 func runsOnce() []byte {
-	const load8, store8, ifThen = "\x2d\x00\x00", "\x3a\x00\x00", "\x04\x40"
+	const load8, store8 = "\x2d\x00\x00", "\x3a\x00\x00"
 	at := asm.Const32(60_000)
-	return asm.Guest{Filter: at + load8 + ifThen + asm.Trap + asm.End + at + asm.Const32(1) + store8}.Assemble()
+	return asm.Guest{Filter: at + load8 + asm.If + asm.Trap + asm.End + at + asm.Const32(1) + store8}.Assemble()
 }
 
 func TestUnusedInstanceIsRetired(t *testing.T) {

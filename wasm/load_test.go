@@ -20,6 +20,8 @@ func withSection(id byte, content string) []byte {
 	return asm.Guest{Sections: map[byte]string{id: content}}.Assemble()
 }
 
+func repeated(count int, item string) string { return asm.Number(count) + strings.Repeat(item, count) }
+
 var badModules = map[string]struct {
 	module []byte
 	cause  string
@@ -46,6 +48,13 @@ var badModules = map[string]struct {
 	"deep_loops":     {withSection(10, asm.Vector(asm.Sized(asm.Vector(asm.Number(500)+asm.I32)+strings.Repeat(asm.Loop, 500)+strings.Repeat(asm.End, 501)))), "too long to compile"},
 	"slow_in_all":    {asm.Guest{Helpers: slices.Repeat([]string{strings.Repeat(asm.Loop+asm.End, 8000)}, 7)}.Assemble(), "section: it would take too long"},
 	"huge_count":     {withSection(11, asm.Number(1<<31)), "cut short"},
+	"many_tables":    {withSection(4, repeated(100_001, "\x70\x00\x00")), "table section: it has more than 100000 items"},
+	"many_globals":   {withSection(6, repeated(100_001, asm.I32+"\x00"+asm.Const32(0)+asm.End)), "global section: it has more than 100000 items"},
+	"many_segments":  {withSection(11, repeated(100_001, "\x01\x00")), "data section: it has more than 100000 items"},
+	"many_functions": {withSection(3, repeated(500_001, "\x00")), "more than 500000 items"},
+	"many_elements":  {withSection(9, repeated(2, "\x01\x00"+repeated(600_000, "\x00"))), "segments have more than 1048576 entries"},
+	"wide_types":     {withSection(1, repeated(300, "\x60"+repeated(1000, asm.I32)+asm.Vector())), "types have more than"},
+	"many_divisions": {asm.Guest{Filter: asm.Const32(1) + strings.Repeat(asm.Const32(1)+"\x6d", 100_001) + asm.Drop}.Assemble(), "100000 instructions that may trap"},
 	"huge_locals":    {withSection(10, asm.Vector(asm.Sized(asm.Vector(asm.Number(1<<31)+asm.I64)+asm.End))), "too many locals"},
 }
 
@@ -53,6 +62,9 @@ func TestBadModuleIsRefused(t *testing.T) {
 	for name, bad := range badModules {
 		t.Run(name, func(t *testing.T) { wantLoadError(t, wasm.Spec{Module: bad.module}, bad.cause) })
 	}
+	wantLoadError(t, wasm.Spec{Module: make([]byte, 128<<20+1)}, "larger than 128 MiB")
+	large := asm.Guest{Helpers: slices.Repeat([]string{strings.Repeat(asm.Call(3), 100_000)}, 41)}
+	wantLoadError(t, wasm.Spec{Module: large.Assemble()}, "section: it would take too long")
 }
 
 func TestBadSpecIsRefused(t *testing.T) {
@@ -162,7 +174,9 @@ func FuzzModule(f *testing.F) {
 		f.Add(hostile.Assemble())
 	}
 	for _, bad := range badModules {
-		f.Add(bad.module)
+		if len(bad.module) < 10_000 { // or the fuzzer crawls
+			f.Add(bad.module)
+		}
 	}
 	limits := wasm.Limits{Timeout: time.Millisecond, StartTimeout: time.Millisecond, Memory: 32 << 20}
 	f.Fuzz(func(t *testing.T, module []byte) {

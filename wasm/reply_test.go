@@ -2,9 +2,13 @@ package wasm_test
 
 import (
 	"bytes"
+	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
+	"unicode"
 
 	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/wasm"
@@ -69,6 +73,16 @@ func TestBadReplyFailsTheMessage(t *testing.T) {
 	}
 }
 
+func TestFloodOfPropertiesIsStopped(t *testing.T) {
+	var flood []byte
+	for n := range 100_000 {
+		flood = abi.AppendValue(flood, abi.Property, strconv.Itoa(n), uint8(message.TypeNull), 0, "")
+	}
+	for cause, limits := range map[string]wasm.Limits{"(max_output)": replyLimits, "(timeout)": {Timeout: time.Millisecond}} {
+		wantFailure(t, load(t, wasm.Spec{Module: echo.Assemble(), Limits: limits}), &message.Message{Body: emitting(flood)}, cause)
+	}
+}
+
 func TestBodyForAMessageThatHadNone(t *testing.T) {
 	got := applyOne(t, load(t, wasm.Spec{Module: echo.Assemble()}), &message.Message{Kind: message.None, Body: emitting(record(abi.Body, "x"))})
 	wantEqual(t, got, &message.Message{Body: []byte("x")})
@@ -83,11 +97,15 @@ func FuzzReply(f *testing.F) {
 	f.Fuzz(func(t *testing.T, reply []byte) {
 		m, want := fullMessage(""), fullMessage("")
 		m.Body, want.Body = reply, slices.Clone(reply)
-		out, _ := filter.Apply(m, nil)
+		out, err := filter.Apply(m, nil)
 		wantEqual(t, m, want)
+		if err != nil && (len(err.Error()) > 2000 || strings.ContainsFunc(err.Error(), unicode.IsControl)) {
+			t.Fatalf("the error is not one short line: %q", err)
+		}
 		for _, part := range out {
-			if _, err := part.MarshalJSON(); err != nil {
-				t.Fatal(err)
+			line, err := part.MarshalJSON()
+			if err := errors.Join(err, new(message.Message).UnmarshalJSON(line)); err != nil {
+				t.Fatalf("%s is not a valid message: %v", line, err)
 			}
 		}
 	})

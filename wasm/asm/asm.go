@@ -17,6 +17,7 @@ const (
 	TypeNothing, TypeReserve      = 0, 1
 	TypeExchange, TypeThreeToOne  = 2, 3
 	TypeThreeToNone, TypeTwoToOne = 4, 5
+	TypeOwn                       = 6
 )
 
 // Number is an unsigned number.
@@ -51,6 +52,9 @@ func Const64(n int64) string { return "\x42" + signed(n) }
 // Call calls a function.
 func Call(index int) string { return "\x10" + Number(index) }
 
+// Function is a function type.
+func Function(params, results string) string { return "\x60" + Sized(params) + Sized(results) }
+
 // Importing is the import of a function.
 func Importing(module, name string, typ int) string {
 	return Sized(module) + Sized(name) + "\x00" + Number(typ)
@@ -59,6 +63,8 @@ func Importing(module, name string, typ int) string {
 // Guest is a small filter module. Its functions are numbered: imports, then
 // reserve, start and filter, then helpers, which take and return nothing.
 type Guest struct {
+	// Types are further function types, numbered from TypeOwn.
+	Types         []string
 	Imports       []string
 	Start, Filter string // code that leaves an i64; by default, zero
 	Inbox         int32
@@ -82,9 +88,9 @@ func (g Guest) Assemble() []byte {
 		types = append(types, Number(TypeNothing))
 	}
 	export := func(name string, index int) string { return Sized(name) + "\x00" + Number(len(g.Imports)+index) }
-	function := func(params, results string) string { return "\x60" + Sized(params) + Sized(results) }
+	standard := []string{Function("", ""), Function(I32, I32), Function(I32, I64), Function(I32+I32+I32, I32), Function(I32+I32+I32, ""), Function(I32+I32, I32)}
 	sections := map[byte]string{
-		1:  Vector(function("", ""), function(I32, I32), function(I32, I64), function(I32+I32+I32, I32), function(I32+I32+I32, ""), function(I32+I32, I32)),
+		1:  Vector(append(standard, g.Types...)...),
 		2:  Vector(g.Imports...),
 		3:  Vector(types...),
 		5:  Vector("\x00" + Number(max(g.Pages, 1))),

@@ -60,7 +60,11 @@ func (s *rewriter) code(in *reader, out *writer) {
 	if effort > maxFunctionEffort {
 		in.fail("function %d would take too long to compile: it has too many branches and locals", len(s.Imports)+s.bodies)
 	}
-	if s.effort += effort; s.effort > maxTotalEffort {
+	if b.shape.checks > maxFunctionChecks {
+		in.fail("function %d has more than %d instructions that may trap", len(s.Imports)+s.bodies, maxFunctionChecks)
+	}
+	s.checks += b.shape.checks
+	if s.effort += effort; s.effort > maxTotalEffort || s.checks > maxTotalChecks {
 		in.fail("it would take too long to compile")
 	}
 	if b.calls {
@@ -105,6 +109,7 @@ func (b *body) instructions() int {
 		current.fuel++
 		opcode := b.in.byte()
 		b.shape.blocks += blocksOpened[opcode]
+		b.shape.checks += mayTrap[opcode]
 		switch opcode {
 		case opBlock, opIf:
 			b.out.bytes(opcode)

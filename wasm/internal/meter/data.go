@@ -7,7 +7,6 @@ import (
 )
 
 const (
-	maxSegments = 100_000
 	// widestGap is the most zeros that are written out to join two segments.
 	widestGap = 256
 
@@ -28,7 +27,7 @@ func (s *rewriter) dataCount(in *reader, out *writer) {
 }
 
 func (s *rewriter) expectSegments(count uint32) {
-	s.segments = make([]segment, 0, min(count, maxSegments))
+	s.segments = make([]segment, 0, count)
 }
 
 // data only collects a segment. [rewriter.addSegments] writes them all.
@@ -46,9 +45,7 @@ func (s *rewriter) data(in *reader, _ *writer) {
 		next.address = address & math.MaxUint32
 	}
 	next.content = in.sized()
-	if s.segments = append(s.segments, next); len(s.segments) > maxSegments {
-		in.fail("it has more than %d segments", maxSegments)
-	}
+	s.segments = append(s.segments, next)
 }
 
 func (s *rewriter) addSegments(out *writer) uint32 {

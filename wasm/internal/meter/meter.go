@@ -20,6 +20,7 @@ package meter
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -46,7 +47,10 @@ const (
 const (
 	maxModuleSize   = 128 << 20
 	maxFunctionSize = 2 << 20
-	maxTableEntries = 1 << 20 // in all tables
+	maxTableEntries = 1 << 20 // in all tables, and again in all element segments
+	maxItems        = 100_000 // in a section
+	maxFunctions    = 500_000
+	maxTotalArity   = 1 << 18 // in all types
 	maxArity        = 1000
 	maxLocals       = 50_000   // in one function
 	maxTotalLocals  = 16 << 20 // in all functions
@@ -75,6 +79,8 @@ type section struct {
 	name   string
 	item   func(*rewriter, *reader, *writer)
 	single bool
+	// most is how many items it may have, if not maxItems.
+	most uint32
 	// expect hears how many items there are, before the first.
 	expect func(*rewriter, uint32)
 	// extend appends further items, and says how many.
@@ -85,7 +91,7 @@ type section struct {
 var sections = []section{
 	{id: 1, name: "type", item: (*rewriter).functionType, extend: (*rewriter).addRefuelType},
 	{id: 2, name: "import", item: (*rewriter).functionImport, extend: (*rewriter).addRefuelImport},
-	{id: 3, name: "function", item: (*rewriter).function},
+	{id: 3, name: "function", item: (*rewriter).function, most: maxFunctions},
 	{id: 4, name: "table", item: (*rewriter).table},
 	{id: 5, name: "memory", item: (*rewriter).memory},
 	{id: 6, name: "global", item: (*rewriter).global, extend: (*rewriter).addGlobals},
@@ -93,7 +99,7 @@ var sections = []section{
 	{id: 8, name: "start", item: (*rewriter).functionIndex, single: true},
 	{id: 9, name: "element", item: (*rewriter).element},
 	{id: 12, name: "data count", item: (*rewriter).dataCount, single: true},
-	{id: 10, name: "code", item: (*rewriter).code},
+	{id: 10, name: "code", item: (*rewriter).code, most: maxFunctions},
 	{id: 11, name: "data", item: (*rewriter).data, expect: (*rewriter).expectSegments, extend: (*rewriter).addSegments},
 }
 
@@ -164,6 +170,10 @@ func (s section) rewriteItems(state *rewriter, in *reader, out *writer) (written
 	var count uint32
 	if in.rest != nil {
 		count = in.count()
+	}
+	if most := cmp.Or(s.most, maxItems); count > most {
+		in.fail("it has more than %d items", most)
+		return 0
 	}
 	if s.expect != nil {
 		s.expect(state, count)

@@ -21,7 +21,10 @@ type rewriter struct {
 	typeParams     []uint32 // how many parameters each type has
 	functionParams []uint32 // and each function that the module defines
 	globals        uint32
+	totalArity     uint32
 	tableEntries   uint64
+	elements       uint64
+	checks         int
 	bodies         int
 	totalLocals    uint64
 	effort         float64
@@ -40,8 +43,11 @@ func (s *rewriter) functionType(in *reader, out *writer) {
 		in.fail("type form %#x is not supported", form)
 	}
 	out.bytes(typeFunction)
-	s.typeParams = append(s.typeParams, copyValueTypes(in, out))
-	copyValueTypes(in, out)
+	params := copyValueTypes(in, out)
+	s.typeParams = append(s.typeParams, params)
+	if s.totalArity += params + copyValueTypes(in, out); s.totalArity > maxTotalArity {
+		in.fail("the types have more than %d parameters and results", maxTotalArity)
+	}
 }
 
 func copyValueTypes(in *reader, out *writer) uint32 {
@@ -176,6 +182,9 @@ func (s *rewriter) element(in *reader, out *writer) {
 		out.unsigned(in.below(1, "element kind"))
 	}
 	count := in.count()
+	if s.elements += uint64(count); s.elements > maxTableEntries {
+		in.fail("the segments have more than %d entries", maxTableEntries)
+	}
 	out.unsigned(count)
 	for i := uint32(0); i < count && in.err == nil; i++ {
 		item(in, out)
