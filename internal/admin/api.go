@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -67,21 +66,24 @@ type api struct {
 
 func (a api) handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /api/status", answer(a.statusAfter(func(*router.Pipeline, string) error { return nil })))
-	mux.Handle("POST /api/pause", answer(a.statusAfter((*router.Pipeline).Pause)))
-	mux.Handle("POST /api/resume", answer(a.statusAfter((*router.Pipeline).Resume)))
-	mux.Handle("GET /api/held", answer(a.listHeld))
-	mux.Handle("POST /api/held/retry-all", answer(a.retryAll))
-	mux.Handle("GET /api/held/show", answer(a.onUnit(func(_ *http.Request, p *router.Pipeline, to, unit string) ([]router.HeldUnit, error) {
+	handle := func(pattern string, handler http.HandlerFunc, parameters ...string) {
+		mux.Handle(pattern, taking(handler, append(parameters, "route")...))
+	}
+	handle("GET /api/status", answer(a.statusAfter(func(*router.Pipeline, string) error { return nil })))
+	handle("POST /api/pause", answer(a.statusAfter((*router.Pipeline).Pause)), "to")
+	handle("POST /api/resume", answer(a.statusAfter((*router.Pipeline).Resume)), "to")
+	handle("GET /api/held", answer(a.listHeld), "to", "limit")
+	handle("POST /api/held/retry-all", answer(a.retryAll), "to", "resend_doubts")
+	handle("GET /api/held/show", answer(a.onUnit(func(_ *http.Request, p *router.Pipeline, to, unit string) ([]router.HeldUnit, error) {
 		return p.HeldMessages(to, unit)
-	})))
-	mux.Handle("POST /api/held/retry", answer(a.onUnit(func(_ *http.Request, p *router.Pipeline, to, unit string) ([]router.HeldUnit, error) {
+	})), "to", "unit")
+	handle("POST /api/held/retry", answer(a.onUnit(func(_ *http.Request, p *router.Pipeline, to, unit string) ([]router.HeldUnit, error) {
 		return p.Retry(to, unit)
-	})))
-	mux.Handle("POST /api/held/skip", answer(a.onUnit(func(r *http.Request, p *router.Pipeline, to, unit string) ([]router.HeldUnit, error) {
+	})), "to", "unit")
+	handle("POST /api/held/skip", answer(a.onUnit(func(r *http.Request, p *router.Pipeline, to, unit string) ([]router.HeldUnit, error) {
 		return p.Skip(r.Context(), to, unit)
-	})))
-	mux.HandleFunc("POST /api/replay", a.replay)
+	})), "to", "unit")
+	handle("POST /api/replay", a.replay, "select", "count", "dry_run")
 	return mux
 }
 
@@ -134,7 +136,7 @@ func (a api) chosen(query url.Values) ([]*router.Pipeline, error) {
 		names = append(names, pipeline.Name())
 	}
 	if instances == nil {
-		return nil, fmt.Errorf("%w: there is no route %q, only %.500s", router.ErrNotFound, name, fmt.Sprintf("%q", names))
+		return nil, fmt.Errorf("%w: there is no route %.200q, only %.500s", router.ErrNotFound, name, fmt.Sprintf("%q", names))
 	}
 	return instances, nil
 }
@@ -253,13 +255,4 @@ func (a api) replay(w http.ResponseWriter, r *http.Request) {
 		last.Error = err.Error()
 	}
 	write(last)
-}
-
-// number is zero for a parameter that is not given.
-func number(query url.Values, name string, most int) (int, error) {
-	value, err := strconv.Atoi(cmp.Or(query.Get(name), "0"))
-	if err != nil || value < 0 || value > most {
-		return 0, fmt.Errorf("%w: %s must be a whole number up to %d", errBadRequest, name, most)
-	}
-	return value, nil
 }

@@ -56,6 +56,7 @@ func newBrowser(t *testing.T) *browser {
 	if os.Geteuid() == 0 {
 		command.Args = append(command.Args, "--no-sandbox") // it refuses to start otherwise
 	}
+	command.Dir = profile // fontconfig writes its cache there
 	command.Env = append(os.Environ(), "XDG_CONFIG_HOME="+profile, "XDG_CACHE_HOME="+profile)
 	itsCommands, commands, err := os.Pipe()
 	must(t, err)

@@ -37,15 +37,15 @@ func NewClient(address, token string) (*Client, error) {
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
 	}
-	base, err := url.Parse(address)
+	base, err := url.Parse(strings.TrimSpace(address))
 	if err != nil || base.Host == "" || base.User != nil {
 		return nil, errors.New("the admin address must be a URL such as http://127.0.0.1:9797")
 	}
 	ip, _ := netip.ParseAddr(base.Hostname()) // a name gives the zero address, which is not local
-	if token == "" && (base.Hostname() == "localhost" || ip.IsLoopback() || ip.IsUnspecified()) {
+	if token == "" && (strings.EqualFold(base.Hostname(), "localhost") || ip.IsLoopback() || ip.IsUnspecified()) {
 		token, _ = userdir.Read(tokenFile(base.Port())...) // without one, the router's answer says what to do
 	}
-	return &Client{base: base, token: token}, nil
+	return &Client{base: base, token: strings.TrimSpace(token)}, nil
 }
 
 // Call makes one call, and reads its answer.
@@ -121,7 +121,7 @@ func (c *Client) send(ctx context.Context, method string, target *url.URL) (*htt
 	request.Header.Set("Authorization", "Bearer "+c.token)
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return nil, fmt.Errorf("no router answers at %s; if one runs elsewhere, give --admin: %w", c.base, errors.Unwrap(err))
+		return nil, fmt.Errorf("no router answers at %s; if its admin address is another, give --admin or set ROUTER_ADMIN: %w", c.base, errors.Unwrap(err))
 	}
 	return response, nil
 }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	httpbridge "github.com/wasmrouter/wasmrouter/bridge/http"
@@ -75,8 +76,16 @@ func Serve(options Options) (*Server, error) {
 	mux.HandleFunc("GET /page/{file}", servePage)
 	mux.HandleFunc("GET /healthz", serveHealth)
 	mux.HandleFunc("GET /readyz", api.serveReadiness)
-	server.http = httpbridge.Serve(listener, httpbridge.Guard(mux), nil, options.Logger)
+	server.http = httpbridge.Serve(listener, withWriteDeadline(httpbridge.Guard(mux)), nil, options.Logger)
 	return server, nil
+}
+
+// withWriteDeadline keeps a client that stops reading from holding an answer, and a scrape's turn, for ever.
+func withWriteDeadline(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(callTimeout)) // only a closed connection refuses
+		next.ServeHTTP(w, r)
+	})
 }
 
 func tokenFile(port string) []string { return []string{"admin", port + ".token"} }

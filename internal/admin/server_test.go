@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -42,6 +43,38 @@ func TestWhatIsOpenAndWhatIsGuarded(t *testing.T) {
 		if status, _ := f.get(path, func(r *http.Request) { r.Host = "rebound.example" }); status != http.StatusForbidden {
 			t.Errorf("%s answers %d under another name", path, status)
 		}
+	}
+}
+
+func TestAParameterThatWouldGoUnseenIsRefused(t *testing.T) {
+	f := newFixture(t)
+	pipeline := f.add("orders", f.queue(), nil, router.Destination{Name: "cloud", Place: f.queue()})
+	post := func(path, body string) (int, string) {
+		return f.get("/api/"+path, func(r *http.Request) {
+			r.Method, r.Body, r.ContentLength = http.MethodPost, io.NopCloser(strings.NewReader(body)), int64(len(body))
+			r.Header.Set("Authorization", "Bearer "+f.token)
+		})
+	}
+	for call, want := range map[[2]string]string{
+		{"pause?rout=other"}:                 "no parameter",
+		{"pause?route="}:                     "route is empty",
+		{"pause?route=a;b"}:                  "semicolon",
+		{"pause?route=orders&route=other"}:   "twice",
+		{"pause", "route=other"}:             "not in a body",
+		{"replay?route=orders&dry_run=1"}:    "true or false",
+		{"replay?route=orders&select="}:      "select is empty",
+		{"replay?route=orders&select=a>5%"}:  "invalid URL escape",
+		{"replay?route=orders&count=1e1000"}: "whole number",
+	} {
+		if status, body := post(call[0], call[1]); status != http.StatusBadRequest || !strings.Contains(body, want) {
+			t.Errorf("%q answers %d %s", call, status, body)
+		}
+	}
+	if status, _ := post("pause?route="+strings.Repeat("x", 200<<10), ""); status != http.StatusRequestHeaderFieldsTooLarge {
+		t.Errorf("a huge query is answered with %d", status)
+	}
+	if paused := pipeline.Status().Paused; paused != "" {
+		t.Errorf("the route is %s", paused)
 	}
 }
 
