@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -47,6 +48,7 @@ func Load(ctx context.Context, path string, logger *slog.Logger, variables ...st
 	if app.config, err = app.read(ctx); err != nil {
 		return nil, errors.Join(err, app.Close())
 	}
+	app.watch.accept()
 	return app, nil
 }
 
@@ -57,6 +59,11 @@ func (a *App) read(ctx context.Context) (*config.Config, error) {
 	problems, isProblems := errors.AsType[config.Problems](err)
 	if err != nil && !isProblems {
 		return nil, err
+	}
+	for _, broker := range loaded.Brokers {
+		if broker.Username != strings.TrimSpace(broker.Username) || broker.Password != strings.TrimSpace(broker.Password) {
+			a.logger.Warn("the username or password has a blank at one end, which is sent as part of it", "broker", broker.Name)
+		}
 	}
 	return loaded, append(problems, a.filters.load(ctx, loaded)...).OrNil()
 }

@@ -51,8 +51,17 @@ func stopAll(routes []*runningRoute) {
 func (a *App) reload(ctx context.Context, asked bool) error {
 	old, before := a.config, a.routes
 	next, refusal := a.read(ctx)
+	defer func() { a.filters.keepOnly(a.config) }()
+	if refusal == nil && !asked {
+		refusal = a.watch.checkEmptied()
+	}
 	if refusal == nil {
 		refusal = a.checkReloadable(next)
+	}
+	if refusal == nil && !asked && !a.watch.hasRestedLong() && len(removedRoutes(old, next)) > 0 {
+		a.logger.Info("the new config lacks routes, and is applied if its files stay as they are", "for", longRest)
+		a.watch.postponed = true
+		return nil
 	}
 	if refusal == nil {
 		if refusal = a.apply(next); refusal != nil {
@@ -61,7 +70,12 @@ func (a *App) reload(ctx context.Context, asked bool) error {
 			}
 		}
 	}
-	a.filters.keepOnly(a.config)
+	if refusal == nil {
+		a.watch.accept()
+		for _, name := range removedRoutes(old, next) {
+			a.logger.Warn("a route is removed, and its source is no longer read", "route", name)
+		}
+	}
 
 	a.mu.Lock()
 	wasRefused := a.reloadError != nil
@@ -74,6 +88,19 @@ func (a *App) reload(ctx context.Context, asked bool) error {
 		a.logger.Info("reloaded", "routes", len(a.routes), "started_anew", started)
 	}
 	return nil
+}
+
+func removedRoutes(old, next *config.Config) (names []string) {
+	stays := map[string]bool{}
+	for _, route := range next.Routes {
+		stays[route.Name] = true
+	}
+	for _, route := range old.Routes {
+		if !stays[route.Name] {
+			names = append(names, route.Name)
+		}
+	}
+	return names
 }
 
 // checkReloadable finds what it can before any route is stopped.
