@@ -3,12 +3,10 @@ package cli
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/url"
 	"os"
-	"strconv"
-	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -41,6 +39,9 @@ func operating(command *cobra.Command, run func(adminCall) error) *cobra.Command
 			call.query.Set([]string{"route", "unit"}[i], argument)
 		}
 		if to := flags.Lookup("to"); to != nil && to.Changed {
+			if to.Value.String() == "" {
+				return usageError(command, errors.New("--to is empty; to mean all, leave it out"))
+			}
 			call.query.Set("to", to.Value.String())
 		}
 		return run(call)
@@ -74,13 +75,4 @@ func printJSON[Value any](out io.Writer, value Value) error {
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
-}
-
-// forTerminal quotes text that comes from messages or brokers, if it could pass
-// for something else or steer the terminal.
-func forTerminal(text string) string {
-	if text != strings.TrimSpace(text) || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }) {
-		return strconv.Quote(text)
-	}
-	return text
 }

@@ -8,12 +8,15 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"regexp"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/wasmrouter/wasmrouter/internal/app"
+	"github.com/wasmrouter/wasmrouter/internal/terminal"
 )
 
 // Main runs the command that os.Args name, and returns the exit code.
@@ -23,8 +26,11 @@ func Main() int {
 	// A second signal ends the drain, but not at once: some supervisors signal both the process and its group.
 	context.AfterFunc(ctx, func() { time.AfterFunc(500*time.Millisecond, stop) })
 
-	if err := newRoot().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "router:", err)
+	root := newRoot()
+	root.SetOut(terminal.Escaping(os.Stdout))
+	root.SetErr(terminal.Escaping(os.Stderr))
+	if err := root.ExecuteContext(ctx); err != nil {
+		root.PrintErrln("router:", urlLogin.ReplaceAllString(err.Error(), "://(hidden)@"))
 		if chosen, ok := errors.AsType[exitError](err); ok {
 			return chosen.code
 		}
@@ -32,6 +38,9 @@ func Main() int {
 	}
 	return 0
 }
+
+// urlLogin finds the login of a URL that was given in the place of a command, a file or a flag's value.
+var urlLogin = regexp.MustCompile(`://[^\s/:]*:\S*@`)
 
 // exitError is an error with an exit code other than 1.
 type exitError struct {
@@ -42,7 +51,7 @@ type exitError struct {
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "router",
-		Short:         "Move messages between AMQP 1.0, STOMP and NATS brokers, in order and without loss",
+		Short:         "Move messages between AMQP 1.0, STOMP, NATS and HTTP, in order and without loss",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -65,6 +74,9 @@ func newRoot() *cobra.Command {
 }
 
 func usageError(command *cobra.Command, err error) error {
+	if unknown, isUnknown := errors.AsType[*pflag.NotExistError](err); isUnknown && unknown.GetSpecifiedShortnames() != "" {
+		err = fmt.Errorf("unknown flag -%s", unknown.GetSpecifiedName()) // the rest of -pSECRET is left out
+	}
 	return fmt.Errorf("%w\nUsage: %s", err, command.UseLine())
 }
 
@@ -79,6 +91,11 @@ func arguments(least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// group is a command that only has others under it. Cobra would answer an unknown one with help, and exit 0.
+func group(name, summary string) *cobra.Command {
+	return &cobra.Command{Use: name, Short: summary, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error { return command.Help() }}
 }
 
 // withVariables gives a command that loads a config the flag --var.

@@ -14,12 +14,7 @@ import (
 )
 
 func filterCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "filter",
-		Short: "Write, build and try filters, with no broker",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
+	command := group("filter", "Write, build and try filters, with no broker")
 	command.AddCommand(filterNewCommand(), filterBuildCommand(), filterRunCommand())
 	return command
 }

@@ -17,13 +17,14 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/wasmrouter/wasmrouter/config"
 	"github.com/wasmrouter/wasmrouter/filters"
 	"github.com/wasmrouter/wasmrouter/internal/app"
 	"github.com/wasmrouter/wasmrouter/internal/compress"
 	"github.com/wasmrouter/wasmrouter/internal/jsonl"
+	"github.com/wasmrouter/wasmrouter/internal/terminal"
 	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/router"
 	"github.com/wasmrouter/wasmrouter/wasm"
@@ -31,9 +32,9 @@ import (
 
 func filterRunCommand() *cobra.Command {
 	var (
-		config string
-		limits wasm.Limits
-		trial  = filterTrial{maxMessageSize: router.DefaultMaxMessageSize}
+		settings string
+		limits   wasm.Limits
+		trial    = filterTrial{maxMessageSize: router.DefaultMaxMessageSize}
 	)
 	command := &cobra.Command{
 		Use:   "run MODULE",
@@ -54,7 +55,7 @@ func filterRunCommand() *cobra.Command {
 			logger := slog.New(slog.NewTextHandler(&trial, &slog.HandlerOptions{Level: slog.LevelDebug}))
 			host := app.NewFilterHost(command.Context(), logger)
 			defer host.Close()
-			trial.filter, err = host.Load(command.Context(), wasm.Spec{Name: args[0], Module: module, Config: []byte(config), Limits: limits})
+			trial.filter, err = host.Load(command.Context(), wasm.Spec{Name: args[0], Module: module, Config: []byte(settings), Limits: limits})
 			if err != nil {
 				return err
 			}
@@ -62,7 +63,7 @@ func filterRunCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&config, "config", "", "the filter's config, a `JSON` object")
+	flags.StringVar(&settings, "config", "", "the filter's config, a `JSON` object")
 	flags.DurationVar(&limits.Timeout, "timeout", 0, "running time for one message (default 1s, and 1s more for each MiB)")
 	flags.DurationVar(&limits.StartTimeout, "start-timeout", 0, "running time to start an instance (default 10s)")
 	flags.Func("max-memory", "`size` of an instance's memory (default 128MiB and 32 times the message)", sizeInto(&limits.Memory))
@@ -74,8 +75,8 @@ func filterRunCommand() *cobra.Command {
 
 func sizeInto(target *int) func(string) error {
 	return func(text string) error {
-		size, err := humanize.ParseBytes(text)
-		if err != nil || size == 0 || strings.Contains(text, ",") {
+		size, err := config.ParseSize(text)
+		if err != nil || size == 0 {
 			return errors.New("it must be a size above zero, such as 16MiB")
 		}
 		*target = int(min(size, math.MaxInt32))
@@ -128,12 +129,12 @@ func (t *filterTrial) run(input io.Reader) error {
 		total++
 		if err := t.try(line); err != nil {
 			failed++
-			fmt.Fprintf(t, "line %d: failed: %v\n", line.Number, err)
+			fmt.Fprintf(t, "line %d: failed: %s\n", line.Number, terminal.Quote(err.Error()))
 		}
 	}
 	counters := t.filter.Counters()
 	for _, name := range slices.Sorted(maps.Keys(counters)) {
-		fmt.Fprintf(t, "counter %s: %d\n", name, counters[name])
+		fmt.Fprintf(t, "counter %s: %d\n", terminal.Quote(name), counters[name])
 	}
 	if err := t.results.Flush(); err != nil || failed == 0 {
 		return err

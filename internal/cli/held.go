@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -13,11 +14,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wasmrouter/wasmrouter/internal/admin"
+	"github.com/wasmrouter/wasmrouter/internal/terminal"
 	"github.com/wasmrouter/wasmrouter/router"
 )
 
 func heldCommand() *cobra.Command {
-	command := &cobra.Command{Use: "held", Short: "See and release the units that wait behind a failed message"}
+	command := group("held", "See and release the units that wait behind a failed message")
 	show := operating(&cobra.Command{Use: "show ROUTE UNIT", Short: "Show why a unit is held, and its message", Args: arguments(2, 2)},
 		func(call adminCall) error { return show(call, http.MethodGet, "held/show", printHeldMessages) })
 	for _, inner := range []*cobra.Command{heldListCommand(), show, heldRetryCommand(), heldSkipCommand()} {
@@ -33,7 +35,7 @@ func heldListCommand() *cobra.Command {
 		call.query.Set("limit", strconv.Itoa(*limit))
 		return show(call, http.MethodGet, "held", func(out io.Writer, held admin.Held) error {
 			if len(held.Elsewhere) > 0 {
-				fmt.Fprintf(out, "This lists only this replica's partitions. Ask the others too: %s\n", forTerminal(strings.Join(held.Elsewhere, ", ")))
+				fmt.Fprintf(out, "This lists only this replica's partitions. Ask the others too: %s\n", terminal.Quote(strings.Join(held.Elsewhere, ", ")))
 			}
 			if len(held.Units) == 0 {
 				_, err := fmt.Fprintln(out, "Nothing is held.")
@@ -42,8 +44,8 @@ func heldListCommand() *cobra.Command {
 			table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 			fmt.Fprintln(table, "ROUTE\tTO\tUNIT\tMESSAGE\tWAITING\tFOR\tREASON")
 			for _, unit := range held.Units {
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", forTerminal(unit.Route), heldWhere(unit), cmp.Or(forTerminal(unit.Unit), `""`),
-					cmp.Or(forTerminal(unit.MessageID), "-"), heldBehind(unit), age(unit.Since), forTerminal(unit.Reason))
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", terminal.Quote(unit.Route), heldWhere(unit), cmp.Or(terminal.Quote(unit.Unit), `""`),
+					cmp.Or(terminal.Quote(unit.MessageID), "-"), heldBehind(unit), age(unit.Since), terminal.Quote(unit.Reason))
 			}
 			if len(held.Units) == *limit {
 				fmt.Fprintln(table, "There may be more: raise --limit.")
@@ -54,7 +56,7 @@ func heldListCommand() *cobra.Command {
 }
 
 func heldWhere(unit router.HeldUnit) string {
-	return cmp.Or(forTerminal(unit.Destination), "(at the source)")
+	return cmp.Or(terminal.Quote(unit.Destination), "(at the source)")
 }
 
 func heldBehind(unit router.HeldUnit) string {
@@ -70,7 +72,7 @@ func heldBehind(unit router.HeldUnit) string {
 
 func printHeldMessages(out io.Writer, held admin.Held) error {
 	for _, unit := range held.Units {
-		fmt.Fprintf(out, "to:      %s\nheld:    %s, for %s\nreason:  %s\n", heldWhere(unit), heldBehind(unit), age(unit.Since), forTerminal(unit.Reason))
+		fmt.Fprintf(out, "to:      %s\nheld:    %s, for %s\nreason:  %s\n", heldWhere(unit), heldBehind(unit), age(unit.Since), terminal.Quote(unit.Reason))
 		if unit.Message != nil {
 			fmt.Fprint(out, "message: ")
 			if err := printJSON(out, unit.Message); err != nil {
@@ -107,16 +109,44 @@ func say[Answer any](text string) func(io.Writer, Answer) error {
 
 func heldSkipCommand() *cobra.Command {
 	return operating(&cobra.Command{
-		Use: "skip ROUTE UNIT", Short: "Discard a held unit's failed message and print it, so that the rest go on", Args: arguments(2, 2),
-	}, func(call adminCall) error {
-		return show(call, http.MethodPost, "held/skip", func(out io.Writer, held admin.Held) error {
-			for _, unit := range held.Units {
-				fmt.Fprintf(call.ErrOrStderr(), "Discarded this message for %s:\n", heldWhere(unit))
-				if err := printJSON(out, unit.Message); err != nil {
-					return err
+		Use: "skip ROUTE UNIT", Short: "Print a held unit's failed message and discard it, so that the rest go on", Args: arguments(2, 2),
+	}, skipHeld)
+}
+
+// skipHeld prints the message before it is discarded, since the output is then the only copy.
+// Should the unit move on meanwhile and be held at another message, that is printed too.
+func skipHeld(call adminCall) error {
+	out := newKeptOutput(os.Stdout)
+	printed := map[string]bool{}
+	printNew := func(method, path string) (admin.Held, error) {
+		held, err := admin.Call[admin.Held](call.Context(), call.client, method, path, call.query)
+		if err != nil {
+			return held, err
+		}
+		isNew := false
+		for _, unit := range held.Units {
+			if unit.Message == nil {
+				continue
+			}
+			if key := unit.Destination + string(unit.Message.AppendJSON(nil)); !printed[key] {
+				if printed[key], isNew = true, true; !call.asJSON {
+					printMessage(out.Writer, unit.Message)
 				}
 			}
-			return nil
-		})
-	})
+		}
+		if call.asJSON && isNew {
+			err = printJSON(out, held)
+		}
+		return held, cmp.Or(err, out.secure())
+	}
+	if _, err := printNew(http.MethodGet, "held/show"); err != nil {
+		return fmt.Errorf("nothing is discarded: %w", err)
+	}
+	skipped, err := printNew(http.MethodPost, "held/skip")
+	for _, unit := range skipped.Units {
+		if !call.asJSON {
+			fmt.Fprintf(call.ErrOrStderr(), "Discarded the message for %s.\n", heldWhere(unit))
+		}
+	}
+	return err
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -15,7 +14,7 @@ import (
 	"github.com/wasmrouter/wasmrouter/config"
 	"github.com/wasmrouter/wasmrouter/internal/app"
 	"github.com/wasmrouter/wasmrouter/internal/probe"
-	"github.com/wasmrouter/wasmrouter/router"
+	"github.com/wasmrouter/wasmrouter/internal/terminal"
 	"github.com/wasmrouter/wasmrouter/store/jetstream"
 )
 
@@ -89,7 +88,7 @@ func probeStore(command *cobra.Command, store *config.Store, limit time.Duration
 	probed, err := jetstream.Probe(ctx, app.SharedStoreOptions(store, warningLogger(command)))
 	text = fmt.Sprintf("store %q on broker %q ", store.Name, store.Broker.Name)
 	if err != nil {
-		text += fmt.Sprintf("cannot be used: %v\n", err)
+		text += fmt.Sprintf("cannot be used: %s\n", terminal.Line(err.Error()))
 	} else {
 		text += fmt.Sprintf("works: a lease was taken, and a message stored and read\n  It is kept on %s, with a lease time of %s.\n", plural(probed.Replicas, "server"), probed.Lease)
 	}
@@ -105,13 +104,13 @@ func probeBroker(ctx context.Context, loaded *config.Config, broker *config.Brok
 	}
 	report, err := probe.Run(ctx, probe.Target{
 		Endpoint: app.Endpoint(broker), Fallbacks: broker.Fallbacks, Time: limit,
-		MaxMessageSize: cmp.Or(loaded.MaxMessageSize, router.DefaultMaxMessageSize),
+		MaxMessageSize: probe.LargestBody(loaded, broker),
 	})
 	if err != nil {
-		return fmt.Sprintf("broker %q cannot be reached: %v\n", broker.Name, err), false
+		return fmt.Sprintf("broker %q cannot be reached: %s\n", broker.Name, terminal.Line(err.Error())), false
 	}
 	var out strings.Builder
-	fmt.Fprintf(&out, "broker %q is %s, at %s\n", broker.Name, report.Make, report.Host)
+	fmt.Fprintf(&out, "broker %q is %s, at %s\n", broker.Name, terminal.Line(report.Make), report.Host)
 	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	previous := ""
 	for _, finding := range report.Findings {
@@ -120,11 +119,11 @@ func probeBroker(ctx context.Context, loaded *config.Config, broker *config.Brok
 			detail = "for the same reason"
 		}
 		previous = finding.Detail
-		fmt.Fprintf(table, "  %s\t%s\t%s\n", finding.Feature, finding.Answer, detail)
+		fmt.Fprintf(table, "  %s\t%s\t%s\n", finding.Feature, finding.Answer, terminal.Line(detail))
 	}
 	_ = table.Flush() // a Builder takes everything
 	for _, left := range report.Left {
-		fmt.Fprintf(&out, "  Left behind: %s\n", left)
+		fmt.Fprintf(&out, "  Left behind: %s\n", terminal.Line(left))
 	}
 	lacks := probe.Lacks(loaded, broker, report)
 	for _, lack := range lacks {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/signal"
 	"syscall"
 	"time"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/internal/compress"
+	"github.com/wasmrouter/wasmrouter/internal/terminal"
 	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
 )
@@ -40,7 +42,7 @@ func receiveCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "receive URL --queue NAME",
 		Short: "Take messages from a queue or topic, and print them",
-		Long: "Print messages, one JSON object a line, and acknowledge each once it is written out.\n" +
+		Long: "Print messages, one JSON object a line, and acknowledge each once it is synced to a file or read from a pipe.\n" +
 			"Without --count or --follow, it ends when no message has come for a second.",
 		Example: "  router receive nats://localhost --queue orders --peek\n" +
 			"  router receive amqp://localhost --queue orders --count 1 --timeout 10s",
@@ -71,6 +73,8 @@ func (f *receiveFlags) check(command *cobra.Command) (err error) {
 		return errors.New("--subscription needs a --topic")
 	case f.peek && f.count > peekMessages:
 		return fmt.Errorf("--peek shows at most %d messages", peekMessages)
+	case f.selector == "" && command.Flags().Changed("selector"):
+		return errors.New("--selector is empty; to take every message, leave it out")
 	case f.selector != "":
 		_, err = parseSelector(f.selector)
 	}
@@ -107,7 +111,7 @@ func (f *receiveFlags) run(command *cobra.Command, args []string) error {
 	signal.Ignore(syscall.SIGPIPE)
 	r := &reception{
 		receiveFlags: f, source: f.spec(address),
-		output: bufio.NewWriterSize(command.OutOrStdout(), 64<<10), notes: command.ErrOrStderr(),
+		output: newKeptOutput(os.Stdout), notes: command.ErrOrStderr(),
 	}
 	ctx := command.Context()
 	opening, cancel := context.WithTimeout(ctx, bridge.DefaultTimeout)
@@ -132,7 +136,7 @@ func (f *receiveFlags) run(command *cobra.Command, args []string) error {
 type reception struct {
 	*receiveFlags
 	source   bridge.SourceSpec
-	output   *bufio.Writer
+	output   *keptOutput
 	notes    io.Writer
 	deadline time.Time
 	// left counts the messages that could not be read.
@@ -144,6 +148,7 @@ func (r *reception) next(ctx context.Context, receive transfer.Receiver) (taken 
 	if untilQuiet := r.count == 0 && !r.follow; untilQuiet || r.deadline.IsZero() && r.timeout > 0 {
 		r.deadline = time.Now().Add(cmp.Or(r.timeout, quietPeriod))
 	}
+	interrupted := ctx
 	if !r.deadline.IsZero() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, r.deadline)
@@ -159,13 +164,11 @@ func (r *reception) next(ctx context.Context, receive transfer.Receiver) (taken 
 		}
 		return nil, false, err
 	}
-	for _, delivery := range batch {
-		if !r.hasEnough() && r.print(delivery) && !r.peek {
-			taken = append(taken, delivery.Tag)
+	if taken, err = r.printAll(interrupted, batch); err != nil {
+		if errors.Is(err, context.Canceled) {
+			err = nil
 		}
-	}
-	if err := r.output.Flush(); err != nil {
-		return nil, false, err
+		return taken, false, err
 	}
 	unacknowledged := r.left
 	if r.peek {
@@ -178,6 +181,27 @@ func (r *reception) next(ctx context.Context, receive transfer.Receiver) (taken 
 	return taken, !r.hasEnough(), nil
 }
 
+// printAll returns the tags of the messages that are safe to acknowledge, also with an error.
+func (r *reception) printAll(ctx context.Context, batch []bridge.Delivery) (taken []bridge.Tag, _ error) {
+	// With --count the user has said how many to take.
+	oneByOne := r.output.isPipe() && r.count == 0 && !r.peek && !r.source.MayLose
+	for _, delivery := range batch {
+		if r.hasEnough() || !r.print(delivery) || r.peek {
+			continue
+		}
+		if oneByOne {
+			if err := r.output.handOver(ctx); err != nil {
+				return taken, err
+			}
+		}
+		taken = append(taken, delivery.Tag)
+	}
+	if err := r.output.secure(); err != nil {
+		return nil, err
+	}
+	return taken, nil
+}
+
 func (r *reception) hasEnough() bool { return r.count > 0 && r.printed == r.count }
 
 // print reports whether the message could be read. The next Flush tells whether it was written.
@@ -188,11 +212,11 @@ func (r *reception) print(delivery bridge.Delivery) bool {
 		if delivery.Message != nil && delivery.Message.ID != "" {
 			which = fmt.Sprintf("message %q", delivery.Message.ID)
 		}
-		fmt.Fprintf(r.notes, "router: %s stays where it is: %v\n", which, err)
+		fmt.Fprintf(r.notes, "router: %s stays where it is: %s\n", which, terminal.Quote(err.Error()))
 		r.left++
 		return false
 	}
-	printMessage(r.output, m)
+	printMessage(r.output.Writer, m)
 	r.printed++
 	return true
 }

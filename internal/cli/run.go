@@ -29,8 +29,8 @@ func runCommand() *cobra.Command {
 		Args: arguments(1, 1),
 	}
 	untilEmpty := command.Flags().Bool("until-empty", false, "stop once the sources are empty; exit 0 only if everything is confirmed and nothing is held")
-	command.Flags().TextVar(&logging.level, "log-level", slog.LevelInfo, "debug, info, warn or error")
-	command.Flags().StringVar(&logging.format, "log-format", "text", "text or json")
+	command.Flags().TextVar(&logging.level, "log-level", slog.LevelInfo, "the least `LEVEL` to log: debug, info, warn or error")
+	command.Flags().StringVar(&logging.format, "log-format", "text", "the log's `FORMAT`: text or json")
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		logger, err := logging.logger(command.ErrOrStderr())
 		if err != nil {
@@ -39,7 +39,8 @@ func runCommand() *cobra.Command {
 		reloads := make(chan os.Signal, 1)
 		signal.Notify(reloads, syscall.SIGHUP) // from now, as the default would end the process
 		defer signal.Stop(reloads)
-		_ = footprint.Trim() // so that compiling filters does not come on top; run logs a failure
+		signal.Ignore(syscall.SIGPIPE) // a log whose reader has gone must not end the routes with no drain
+		_ = footprint.Trim()           // so that compiling filters does not come on top; run logs a failure
 		router, err := load(command, args[0], logger)
 		if err != nil {
 			return err

@@ -14,9 +14,11 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 	"golang.org/x/text/width"
 
 	"github.com/wasmrouter/wasmrouter/internal/jsonl"
+	"github.com/wasmrouter/wasmrouter/internal/terminal"
 	"github.com/wasmrouter/wasmrouter/selector"
 )
 
@@ -48,7 +50,11 @@ func selectCommand() *cobra.Command {
 			}
 			// There is nothing to drain, and a read of stdin cannot be cancelled.
 			signal.Reset(os.Interrupt, syscall.SIGTERM)
-			return copyMatches(command.OutOrStdout(), command.InOrStdin(), wanted)
+			out := io.Writer(os.Stdout) // lines are copied byte for byte, except to a terminal
+			if term.IsTerminal(int(os.Stdout.Fd())) {
+				out = command.OutOrStdout()
+			}
+			return copyMatches(out, command.InOrStdin(), wanted)
 		},
 	}
 }
@@ -62,17 +68,7 @@ func parseSelector(text string) (*selector.Selector, error) {
 	}
 	before, after := fault.Around(60)
 	return nil, exitError{badSelectorCode,
-		fmt.Errorf("bad selector: %w\n  %s\n  %s^", fault, printable(before+after), strings.Repeat(" ", cells(before)))}
-}
-
-// printable blanks tabs and other controls, which would move the text away from its caret.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
+		fmt.Errorf("bad selector: %w\n  %s\n  %s^", fault, terminal.Line(before+after), strings.Repeat(" ", cells(before)))}
 }
 
 // cells is how wide a terminal shows text.

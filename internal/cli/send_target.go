@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -53,15 +52,20 @@ func (f *targetFlags) resolve(command *cobra.Command, url string) (bridge.Broker
 	if err != nil {
 		return nil, address, fmt.Errorf("the broker's URL: %w", err)
 	}
-	settings.Username = cmp.Or(f.username, settings.Username, os.Getenv("ROUTER_USERNAME"))
-	settings.Password = cmp.Or(f.password, settings.Password, os.Getenv("ROUTER_PASSWORD"))
+	username, _ := config.LookupEnv("ROUTER_USERNAME")
+	password, _ := config.LookupEnv("ROUTER_PASSWORD")
+	settings.Username, settings.Password = cmp.Or(f.username, settings.Username, username), cmp.Or(f.password, settings.Password, password)
 	settings.Create, settings.Credentials = f.create, f.credentials
 	if f.credentials != "" && settings.Protocol != config.NATS {
 		return nil, address, errors.New("--credentials is only for NATS")
+	} else if f.credentials != "" {
+		if err := config.CheckCredentials(f.credentials); err != nil {
+			return nil, address, fmt.Errorf("--credentials: %w", err)
+		}
 	}
 	if f.tls != (config.TLS{}) {
-		if scheme := settings.URL.Scheme; scheme == "amqp" || scheme == "stomp" || scheme == "nats" {
-			return nil, address, fmt.Errorf("%s:// does not encrypt; with --ca or --cert, use amqps://, stomp+ssl:// or tls://", scheme)
+		if scheme := settings.URL.Scheme; scheme == "amqp" || scheme == "stomp" || scheme == "nats" || scheme == "http" {
+			return nil, address, fmt.Errorf("%s:// does not encrypt; with --ca or --cert, use amqps://, stomp+ssl://, tls:// or https://", scheme)
 		}
 		settings.TLS = &f.tls
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wasmrouter/wasmrouter/internal/admin"
+	"github.com/wasmrouter/wasmrouter/internal/terminal"
 	"github.com/wasmrouter/wasmrouter/router"
 )
 
@@ -46,7 +47,7 @@ func printStatus(out io.Writer, status admin.Status) error {
 	if status.ReloadError != "" {
 		line("! the last reload was refused, so the config before it is still running:")
 		for part := range strings.Lines(status.ReloadError) {
-			line("    %s", forTerminal(strings.TrimSpace(part)))
+			line("    %s", terminal.Quote(strings.TrimSpace(part)))
 		}
 	}
 	for _, route := range status.Routes {
@@ -58,14 +59,14 @@ func printStatus(out io.Writer, status admin.Status) error {
 				case trouble.Held:
 					line("      ! %s; see `router held list`", trouble.Text)
 				default:
-					line("      ! %s", forTerminal(trouble.Text))
+					line("      ! %s", terminal.Quote(trouble.Text))
 				}
 			}
 		}
-		line("route %s", forTerminal(strings.TrimSuffix(route.Name+": "+string(route.Role), ": ")))
+		line("route %s", terminal.Quote(strings.TrimSuffix(route.Name+": "+string(route.Role), ": ")))
 		troubles(admin.WholeRoute, "")
 		for _, replica := range replicaLines(route.Roster) {
-			line("  %s", forTerminal(replica))
+			line("  %s", terminal.Quote(replica))
 		}
 		waiting := ""
 		if depth, known := status.SourceDepths[route.Name]; known {
@@ -83,7 +84,7 @@ func printStatus(out io.Writer, status admin.Status) error {
 			if !to.OldestAt.IsZero() {
 				oldest = " (the oldest for " + age(to.OldestAt) + ")"
 			}
-			line("  to %s: %s; %d sent, %d pending%s%s%s%s%s%s", forTerminal(to.Name), connectionText(to.Sink), to.Sent, to.Pending, oldest,
+			line("  to %s: %s; %d sent, %d pending%s%s%s%s%s%s", terminal.Quote(to.Name), connectionText(to.Sink), to.Sent, to.Pending, oldest,
 				counted(to.DeadLettered, "dead-lettered"), counted(to.Expired, "expired"), counted(to.Looped, "stopped as loops"), counted(to.Abandoned, "abandoned"), counted(to.Skipped, "skipped"))
 			troubles(admin.Destination, to.Name)
 		}
@@ -122,7 +123,7 @@ func connectionText(connection router.ConnectionStatus) string {
 	case connection.Connected:
 		return "connected"
 	case connection.Standby:
-		return "standing by (" + forTerminal(connection.Reason) + ")"
+		return "standing by (" + terminal.Quote(connection.Reason) + ")"
 	}
 	return "not connected for " + age(connection.Since)
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,16 +14,12 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/config"
 	"github.com/wasmrouter/wasmrouter/internal/app"
+	"github.com/wasmrouter/wasmrouter/internal/terminal"
 	"github.com/wasmrouter/wasmrouter/store/local"
 )
 
 func storeCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "store",
-		Short: "Look after a stopped router's store, given its folder or a config",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
+	command := group("store", "Look after a stopped router's store, given its folder or a config")
 	for _, inner := range []*cobra.Command{storeInspectCommand(), storeExportCommand(), storeMoveCommand(), storeAdoptCommand()} {
 		command.AddCommand(withVariables(inner))
 	}
@@ -43,9 +38,7 @@ func storeInspectCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case asJSON:
-				encoder := json.NewEncoder(command.OutOrStdout())
-				encoder.SetEscapeHTML(false)
-				return encoder.Encode(report)
+				return printJSON(command.OutOrStdout(), report)
 			default:
 				return report.print(command.OutOrStdout())
 			}
@@ -102,13 +95,13 @@ func (r storeReport) print(out io.Writer) error {
 			if to.InDoubt {
 				inDoubt = "yes"
 			}
-			fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\t%d\t%s\n", route.Name, humanize.IBytes(uint64(route.Bytes)), to.Name, to.Pending, to.Held, to.HeldUnits, inDoubt)
+			fmt.Fprintf(table, "%s\t%s\t%s\t%d\t%d\t%d\t%s\n", terminal.Quote(route.Name), humanize.IBytes(uint64(route.Bytes)), terminal.Quote(to.Name), to.Pending, to.Held, to.HeldUnits, inDoubt)
 		}
 	}
 	if r.Name != "" {
 		fmt.Fprintln(table, "\nROUTE\tSTREAM\tPARTITIONS\tREPLICAS")
 		for _, route := range r.Routes {
-			fmt.Fprintf(table, "%s\t%s\t%d\t%s\n", route.Name, route.Stream, route.Partitions, cmp.Or(strings.Join(route.Replicas, " "), "none"))
+			fmt.Fprintf(table, "%s\t%s\t%d\t%s\n", terminal.Quote(route.Name), route.Stream, route.Partitions, cmp.Or(terminal.Quote(strings.Join(route.Replicas, " ")), "none"))
 		}
 	}
 	return table.Flush()

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
@@ -67,7 +66,7 @@ func (r storeReport) routesWithMessages() []routeReport {
 }
 
 func exportStore(command *cobra.Command, store keptStore, selection local.Selection, file *os.File, remove bool) error {
-	out, count := bufio.NewWriterSize(file, 64<<10), 0
+	out, count := newKeptOutput(file), 0
 	job := local.Exporting{Selection: selection, Write: func(m *message.Message) error {
 		line, err := m.MarshalJSON()
 		if err == nil {
@@ -77,7 +76,7 @@ func exportStore(command *cobra.Command, store keptStore, selection local.Select
 		return err
 	}}
 	if remove {
-		if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		if !out.mode.IsRegular() {
 			return errors.New("--remove needs the output in a file, since a pipe cannot tell that the messages are safe; add --output FILE")
 		}
 		// The lines do not say whose they are. A damaged store is left for Export to explain.
@@ -86,7 +85,7 @@ func exportStore(command *cobra.Command, store keptStore, selection local.Select
 				return errSeveralRoutes
 			}
 		}
-		job.Secure = func() error { return cmp.Or(out.Flush(), file.Sync()) }
+		job.Secure = out.secure
 	}
 	err := store.export(command.Context(), job)
 	if flushErr := out.Flush(); flushErr != nil {

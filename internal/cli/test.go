@@ -11,6 +11,7 @@ import (
 	"github.com/wasmrouter/wasmrouter/internal/app"
 	"github.com/wasmrouter/wasmrouter/internal/jsonl"
 	"github.com/wasmrouter/wasmrouter/internal/routetest"
+	"github.com/wasmrouter/wasmrouter/internal/terminal"
 )
 
 func testCommand() *cobra.Command {
@@ -46,13 +47,13 @@ func runTests(command *cobra.Command, router *app.App, route string) error {
 		differences := routetest.Run(test, router.Preview(test.Route))
 		if len(differences) == 0 {
 			passed++
-			fmt.Fprintf(out, "ok    %s\n", forTerminal(test.Name))
+			fmt.Fprintf(out, "ok    %s\n", terminal.Quote(test.Name))
 			continue
 		}
 		failed++
-		fmt.Fprintf(out, "FAIL  %s\n", forTerminal(test.Name))
+		fmt.Fprintf(out, "FAIL  %s\n", terminal.Quote(test.Name))
 		for _, difference := range differences {
-			fmt.Fprintf(out, "      %s\n", forTerminal(difference))
+			fmt.Fprintf(out, "      %s\n", terminal.Quote(difference))
 		}
 	}
 	switch {

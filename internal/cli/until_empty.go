@@ -15,6 +15,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/internal/app"
+	"github.com/wasmrouter/wasmrouter/internal/terminal"
 	"github.com/wasmrouter/wasmrouter/router"
 )
 
@@ -28,6 +29,8 @@ const (
 // progress is all the routes together, at one moment.
 type progress struct {
 	done, left, held int64
+	// unconnected counts the sources whose backlog cannot be seen.
+	unconnected int
 	// moves changes whenever anything has moved.
 	moves int64
 	// measured says that every broker told its depth.
@@ -55,7 +58,10 @@ func measure(ctx context.Context, pipelines []*router.Pipeline) progress {
 			busy = busy || to.Pending > 0 && (!to.Sink.Connected || to.WaitReason != "" || to.HeldUnits == 0 || !to.HoldsRoute && to.Pending > to.Parked)
 		}
 		// With held messages, what is left at the source may be behind them.
-		atSource := depth > 0 || route.Unacknowledged > 0 || err != nil
+		atSource := depth > 0 || route.Unacknowledged > 0 || err != nil || route.Paused != "" && depth == bridge.UnknownDepth
+		if !route.Source.Connected {
+			now.unconnected++
+		}
 		now.mayMove = now.mayMove || busy || !route.Source.Connected || atSource && held == 0
 		now.measured = now.measured && depth != bridge.UnknownDepth
 		now.moves += route.Received
@@ -74,7 +80,7 @@ func runUntilEmpty(command *cobra.Command, running *app.App, logger *slog.Logger
 		stop()
 	}()
 
-	bar := newProgressBar(command.ErrOrStderr(), logger)
+	bar := newProgressBar(os.Stderr, logger)
 	var last progress
 	quietSince, atEnd := time.Now(), false
 	for polls := time.Tick(200 * time.Millisecond); !atEnd && ctx.Err() == nil; <-polls {
@@ -99,16 +105,22 @@ func runUntilEmpty(command *cobra.Command, running *app.App, logger *slog.Logger
 func verdict(out io.Writer, routes []router.RouteStatus, atEnd bool, last progress) error {
 	var remains []string
 	for _, route := range last.standstills {
-		remains = append(remains, fmt.Sprintf("route %s: a failed message keeps the rest at the source", forTerminal(route)))
+		remains = append(remains, fmt.Sprintf("route %s: a failed message keeps the rest at the source", terminal.Quote(route)))
 	}
 	for _, route := range routes {
 		if route.Unreadable > 0 {
-			remains = append(remains, fmt.Sprintf("route %s: %s cannot be read", forTerminal(route.Name), plural(route.Unreadable, "message")))
+			remains = append(remains, fmt.Sprintf("route %s: %s cannot be read", terminal.Quote(route.Name), plural(route.Unreadable, "message")))
+		}
+		if route.Received == 0 && atEnd {
+			fmt.Fprintf(out, "route %s: its source gave nothing; if it should have, check the name, as some brokers create a missing queue\n", terminal.Quote(route.Name))
+		}
+		if route.Store != nil && route.Store.Discarded > 0 {
+			remains = append(remains, fmt.Sprintf("route %s: best_effort discarded %s", terminal.Quote(route.Name), plural(route.Store.Discarded, "message")))
 		}
 		for _, to := range route.Destinations {
-			name := fmt.Sprintf("route %s, to %s", forTerminal(route.Name), forTerminal(to.Name))
-			fmt.Fprintf(out, "%s: %d confirmed%s%s%s\n", name, to.Sent,
-				counted(to.DeadLettered, "dead-lettered"), counted(to.Expired, "expired"), counted(route.Dropped, "dropped"))
+			name := fmt.Sprintf("route %s, to %s", terminal.Quote(route.Name), terminal.Quote(to.Name))
+			fmt.Fprintf(out, "%s: %d confirmed%s%s%s%s\n", name, to.Sent,
+				counted(to.DeadLettered, "dead-lettered"), counted(to.Expired, "expired"), counted(route.Dropped, "dropped"), counted(to.Skipped, "skipped"))
 			if to.Pending > 0 || to.Abandoned > 0 {
 				remains = append(remains, fmt.Sprintf("%s: %s not confirmed, with %s held", name, plural(int64(to.Pending)+to.Abandoned, "message"), plural(to.HeldUnits, "unit")))
 			}
@@ -117,7 +129,7 @@ func verdict(out io.Writer, routes []router.RouteStatus, atEnd bool, last progre
 	switch {
 	case len(remains) > 0:
 		return fmt.Errorf("not everything has moved: at least %d remain, and the log says why\n  %s", max(last.left, 1), strings.Join(remains, "\n  "))
-	case !atEnd:
+	case !atEnd || last.held > 0: // a message that passed during the drain may have had others behind it
 		return errors.New("stopped before the sources were empty")
 	}
 	return nil
@@ -130,9 +142,9 @@ type progressBar struct {
 	began, loggedAt time.Time
 }
 
-func newProgressBar(out io.Writer, logger *slog.Logger) *progressBar {
+func newProgressBar(out *os.File, logger *slog.Logger) *progressBar {
 	bar := &progressBar{logger: logger, began: time.Now(), loggedAt: time.Now()}
-	if file, isFile := out.(*os.File); isFile && term.IsTerminal(int(file.Fd())) {
+	if term.IsTerminal(int(out.Fd())) {
 		bar.terminal = out
 	}
 	return bar
@@ -142,13 +154,17 @@ func (b *progressBar) show(now progress) {
 	const width = 30
 	rate := int64(float64(now.done) / time.Since(b.began).Seconds())
 	switch total := now.done + now.left; {
-	case b.terminal != nil && now.measured && total > 0:
+	case b.terminal != nil && now.measured && total > 0 && now.unconnected == 0:
 		full := int(width * now.done / total)
 		fmt.Fprintf(b.terminal, "\x1b[K[%s%s] %d of %d, %d/s%s\r", strings.Repeat("#", full), strings.Repeat("-", width-full), now.done, total, rate, counted(now.held, "held"))
 	case b.terminal != nil:
-		fmt.Fprintf(b.terminal, "\x1b[K%d moved, %d/s%s\r", now.done, rate, counted(now.held, "held"))
+		fmt.Fprintf(b.terminal, "\x1b[K%d moved, %d/s%s%s\r", now.done, rate, counted(now.held, "held"), counted(int64(now.unconnected), "not connected"))
 	case time.Since(b.loggedAt) >= 5*time.Second:
 		b.loggedAt = time.Now()
+		if now.unconnected > 0 {
+			b.logger.Warn("waiting for sources to connect, so what is left is not known", "sources", now.unconnected, "moved", now.done)
+			return
+		}
 		b.logger.Info("progress", "moved", now.done, "left_at_least", now.left, "per_second", rate, "held_units", now.held)
 	}
 }

@@ -112,6 +112,7 @@ func failure(route *config.Route) []string {
 			when(everyConditional, "matches no when")), tries(route.Tries)),
 		when(route.DeadLetter == nil, "There is no dead_letter, so it is then "+held),
 		when(route.DeadLetter != nil, "Then it is dead-lettered, as is an expired one, and those behind it go on. If the dead_letter refuses it, it is "+held),
+		when(filters && route.DeadLetter != nil, "A dead letter is the message as it came, with whatever a filter would have taken out."),
 		when(filters && route.Order == config.OrderUnit && route.DeadLetter == nil, "If a filter had yet to name its unit, the whole route waits."),
 	}
 }

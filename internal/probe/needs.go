@@ -30,6 +30,16 @@ func WhySkip(loaded *config.Config, broker *config.Broker) string {
 	return ""
 }
 
+// LargestBody is the largest max_message_size that is set for a route that sends to the broker, or zero.
+func LargestBody(loaded *config.Config, broker *config.Broker) (size int) {
+	for _, route := range loaded.Routes {
+		if slices.ContainsFunc(route.To, func(to *config.To) bool { return isOn(to.Place, broker) }) {
+			size = max(size, route.MaxMessageSize)
+		}
+	}
+	return size
+}
+
 // Lacks says where routes ask a broker for what it was seen not to have. Of the
 // instances of one route block, it names the first.
 func Lacks(loaded *config.Config, broker *config.Broker, report *Report) (lacks []string) {

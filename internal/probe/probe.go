@@ -76,7 +76,7 @@ type Target struct {
 	Endpoint bridge.Endpoint
 	// Fallbacks are tried in turn if the endpoint's URL cannot be reached.
 	Fallbacks []*url.URL
-	// MaxMessageSize is the largest body to send.
+	// MaxMessageSize is the largest body to send. With zero, the size limit is not tested.
 	MaxMessageSize int
 	// Time bounds the tests. Cleaning up may take a little longer.
 	Time time.Duration

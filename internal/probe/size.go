@@ -13,6 +13,9 @@ const headerRoom = 1 << 10
 
 // sizeLimit comes at the limit from below, so that a slow link still yields a bound.
 func (t *trial) sizeLimit(ctx context.Context) (Answer, string, error) {
+	if t.maxSize == 0 {
+		return NotTested, "no route that sends here sets max_message_size, and large bodies can exhaust a broker's memory", nil
+	}
 	var taken, refused int
 	var err error
 	for size := nextSize(0, 0, t.maxSize); size > 0 && err == nil; size = nextSize(taken, refused, t.maxSize) {
