@@ -142,7 +142,7 @@ func (r *formReader) time(content gjson.Result) Time {
 
 func (r *formReader) members(content gjson.Result) Properties {
 	content.Raw = strings.Clone(content.Raw)
-	members, err := readMembers(content, 0)
+	members, err := readProperties(content)
 	r.err = cmp.Or(r.err, err)
 	return members
 }

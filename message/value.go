@@ -8,8 +8,14 @@ import (
 	"strconv"
 )
 
-// MaxDepth is how deeply lists and maps may nest in a value.
-const MaxDepth = 32
+const (
+	// MaxDepth is how deeply lists and maps may nest in a value.
+	MaxDepth = 32
+	// MaxValues is how many values are read from the JSON of one value, such as a Map or Stream body.
+	MaxValues = 1 << 22
+	// MaxProperties is how many are read from the JSON of a set of properties, those in lists and maps included.
+	MaxProperties = 250_000
+)
 
 // Type is the type of a [Value]: JMS's property types, and the further ones of AMQP.
 type Type uint8

@@ -22,7 +22,7 @@ func ParseValueJSON(text []byte) (Value, error) {
 	if err != nil {
 		return Value{}, err
 	}
-	return readValue(parsed, 0)
+	return (&valueReader{limit: MaxValues}).readValue(parsed, 0)
 }
 
 // UnmarshalJSON reads a value in the JSON form.
@@ -35,13 +35,22 @@ func (v *Value) UnmarshalJSON(text []byte) (err error) {
 func (p *Properties) UnmarshalJSON(text []byte) error {
 	parsed, err := parseJSON(text)
 	if err == nil && parsed.Type != gjson.Null {
-		*p, err = readMembers(parsed, 0)
+		*p, err = readProperties(parsed)
 	}
 	return err
 }
 
-func readValue(from gjson.Result, depth int) (Value, error) {
-	switch {
+// valueReader counts the values that it reads, since two bytes of JSON make forty in memory.
+type valueReader struct{ count, limit int }
+
+func readProperties(from gjson.Result) (Properties, error) {
+	return (&valueReader{limit: MaxProperties}).readMembers(from, 0)
+}
+
+func (r *valueReader) readValue(from gjson.Result, depth int) (Value, error) {
+	switch r.count++; {
+	case r.count > r.limit:
+		return Value{}, fmt.Errorf("there are more than %d values", r.limit)
 	case depth > MaxDepth:
 		return Value{}, fmt.Errorf("values nest more than %d deep", MaxDepth)
 	case from.IsBool():
@@ -53,9 +62,9 @@ func readValue(from gjson.Result, depth int) (Value, error) {
 	case from.Type == gjson.Number:
 		return ParseValue(TypeLong, from.Raw)
 	case from.IsArray():
-		return readCollection(TypeList, from, depth)
+		return r.readCollection(TypeList, from, depth)
 	case from.IsObject():
-		return readTagged(from, depth)
+		return r.readTagged(from, depth)
 	}
 	return Value{}, nil
 }
@@ -63,13 +72,13 @@ func readValue(from gjson.Result, depth int) (Value, error) {
 // fewMembers is up to how many names a search for a repeat beats a map.
 const fewMembers = 32
 
-func readMembers(from gjson.Result, depth int) (members Properties, err error) {
+func (r *valueReader) readMembers(from gjson.Result, depth int) (members Properties, err error) {
 	if !from.IsObject() {
 		return nil, errors.New("it must be a JSON object")
 	}
 	from.ForEach(func(name, content gjson.Result) bool {
 		var value Value
-		if value, err = readValue(content, depth); err != nil {
+		if value, err = r.readValue(content, depth); err != nil {
 			err = fmt.Errorf("%.40q: %w", name.Str, err)
 		}
 		if len(members) == cap(members) {
@@ -106,7 +115,7 @@ func (p Properties) firstRepeat() (name string, found bool) {
 var errNotTagged = errors.New(`an object must name one type, as in {"int":7} or {"map":{"key":"value"}}`)
 
 // readTagged reads {"type": content}.
-func readTagged(from gjson.Result, depth int) (Value, error) {
+func (r *valueReader) readTagged(from gjson.Result, depth int) (Value, error) {
 	var tag, content gjson.Result
 	members := 0
 	from.ForEach(func(name, value gjson.Result) bool {
@@ -119,16 +128,16 @@ func readTagged(from gjson.Result, depth int) (Value, error) {
 	case !known || members != 1:
 		return Value{}, errNotTagged
 	case content.IsArray() && typ >= TypeList:
-		return readCollection(typ, content, depth)
+		return r.readCollection(typ, content, depth)
 	case content.IsObject() && typ == TypeMap:
-		members, err := readMembers(content, depth+1)
+		members, err := r.readMembers(content, depth+1)
 		items := make([]Value, 0, 2*len(members))
 		for _, member := range members {
 			items = append(items, StringValue(member.Name), member.Value)
 		}
 		return MapValue(items...), err
 	case content.IsObject() && Value{typ: typ}.IsText():
-		raw, err := readValue(content, depth+1)
+		raw, err := r.readValue(content, depth+1)
 		if err == nil && raw.typ != TypeBytes {
 			err = errNotTagged
 		}
@@ -141,11 +150,11 @@ func readTagged(from gjson.Result, depth int) (Value, error) {
 	return ParseValue(typ, content.Raw)
 }
 
-func readCollection(typ Type, from gjson.Result, depth int) (_ Value, err error) {
+func (r *valueReader) readCollection(typ Type, from gjson.Result, depth int) (_ Value, err error) {
 	var items []Value
 	from.ForEach(func(_, content gjson.Result) bool {
 		var item Value
-		item, err = readValue(content, depth+1)
+		item, err = r.readValue(content, depth+1)
 		items = append(items, item)
 		return err == nil
 	})

@@ -31,6 +31,29 @@ func (id *identifier) evaluate(m *message.Message) value {
 	return valueOf(property)
 }
 
+// names are a selector's identifiers.
+type names struct {
+	set  map[string]bool
+	uses int
+}
+
+// narrow leaves out the properties that no identifier names, where searching them
+// for each use would cost more. So a long selector and a flood of properties do not multiply.
+func (n names) narrow(m *message.Message) *message.Message {
+	const few = 64
+	if n.uses <= few || len(m.Properties) <= few {
+		return m
+	}
+	narrowed := *m
+	narrowed.Properties = nil
+	for _, property := range m.Properties {
+		if n.set[property.Name] {
+			narrowed.Properties = append(narrowed.Properties, property)
+		}
+	}
+	return &narrowed
+}
+
 var headers = map[string]func(*message.Message) value{
 	"JMSMessageID":      func(m *message.Message) value { return optional(m.ID) },
 	"JMSCorrelationID":  func(m *message.Message) value { return optional(m.CorrelationID) },

@@ -28,6 +28,7 @@ type parser struct {
 	// onRight is set after a comparison's operator, where double quotes are
 	// more likely a slip for a string than a name.
 	onRight bool
+	names   names
 	fault   *SyntaxError
 }
 
@@ -44,18 +45,18 @@ func conditionTerm(start int, c condition) term {
 	return term{start: start, condition: c, kind: boolKind}
 }
 
-func parse(source string) (condition, *SyntaxError) {
+func parse(source string) (condition, names, *SyntaxError) {
 	for offset, r := range source {
 		if offset+utf8.RuneLen(r) > MaxLength {
-			return nil, errorAt(offset, "a selector can have at most %d bytes", MaxLength)
+			return nil, names{}, errorAt(offset, "a selector can have at most %d bytes", MaxLength)
 		}
 		if r == utf8.RuneError && !strings.HasPrefix(source[offset:], string(r)) {
-			return nil, errorAt(offset, "the selector is not valid UTF-8")
+			return nil, names{}, errorAt(offset, "the selector is not valid UTF-8")
 		}
 	}
-	p := &parser{source: source}
+	p := &parser{source: source, names: names{set: map[string]bool{}}}
 	if p.take(); p.token.kind == endToken {
-		return allOf{}, p.fault
+		return allOf{}, p.names, p.fault
 	}
 	whole := p.or()
 	if p.token.is(")") {
@@ -64,7 +65,7 @@ func parse(source string) (condition, *SyntaxError) {
 		p.expected(whole.sequel() + " or the end of the selector")
 	}
 	root := p.asCondition(whole)
-	return root, p.fault
+	return root, p.names, p.fault
 }
 
 // sequel names what may follow the term.
@@ -233,6 +234,8 @@ func (p *parser) primary() term {
 		if p.take(); t.kind == nameToken && p.token.is("(") {
 			p.fail(p.token.start, "expected an operator after %s: selectors have no functions", t)
 		}
+		p.names.set[t.text] = true
+		p.names.uses++
 		return term{start: t.start, operand: &identifier{name: t.text, header: headers[t.text]}}
 	case t.is("NULL"):
 		p.fail(t.start, "NULL is not a value: write IS NULL or IS NOT NULL")

@@ -1,6 +1,7 @@
 package selector
 
 import (
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -12,7 +13,7 @@ import (
 // A segment spans a fixed number of characters. The first must fit at the start
 // and the last at the end, and the leftmost fit of each other one is always as
 // good as any. So nothing is taken back, and the worst case is the length of
-// the text times that of the longest segment.
+// the text times that of the longest middle segment with a _ in it.
 type pattern []segment
 
 type segment struct {
@@ -60,6 +61,11 @@ func compilePattern(text string, escape rune) pattern {
 	}
 	endPiece()
 	return append(compiled, current)
+}
+
+// isTooCostly reports whether a search could compare more than [MaxSearch] characters at each place in the text.
+func (p pattern) isTooCostly() bool {
+	return len(p) > 2 && slices.ContainsFunc(p[1:len(p)-1], func(s segment) bool { return len(s.pieces) > 1 && s.characters > MaxSearch })
 }
 
 func (p pattern) matches(text string) bool {

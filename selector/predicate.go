@@ -96,6 +96,7 @@ func (p *parser) in(id *identifier) condition {
 }
 
 func (p *parser) like(id *identifier) condition {
+	patternStart := p.token.start
 	text, escape := p.stringLiteral("a pattern in single quotes"), noEscape
 	if p.accept("ESCAPE") {
 		start := p.token.start
@@ -105,7 +106,11 @@ func (p *parser) like(id *identifier) condition {
 		}
 		escape, _ = utf8.DecodeRuneInString(character)
 	}
-	return &like{id, compilePattern(text, escape)}
+	compiled := compilePattern(text, escape)
+	if compiled.isTooCostly() {
+		p.fail(patternStart, "between two %%, a pattern with _ can have at most %d characters", MaxSearch)
+	}
+	return &like{id, compiled}
 }
 
 func (p *parser) stringLiteral(what string) string {

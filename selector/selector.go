@@ -18,28 +18,31 @@ const (
 	MaxLength = 1 << 20
 	// MaxDepth is how deeply parentheses, NOT and signs may nest.
 	MaxDepth = 1000
+	// MaxSearch is the most characters that a LIKE pattern may have between two %, if _ is among them.
+	MaxSearch = 256
 )
 
 // Selector is a compiled selector. It is safe for concurrent use.
 type Selector struct {
 	source string
 	root   condition
+	names  names
 }
 
 // Parse compiles a selector. An empty one matches every message, as in JMS.
 // The error is always a [*SyntaxError].
 func Parse(text string) (*Selector, error) {
-	root, err := parse(text)
+	root, names, err := parse(text)
 	if err != nil {
 		err.Column = utf8.RuneCountInString(text[:err.Offset]) + 1
 		err.source = text
 		return nil, err
 	}
-	return &Selector{source: text, root: root}, nil
+	return &Selector{source: text, root: root, names: names}, nil
 }
 
 // Matches reports whether the selector is true of m, rather than false or unknown.
-func (s *Selector) Matches(m *message.Message) bool { return s.root.test(m) == yes }
+func (s *Selector) Matches(m *message.Message) bool { return s.root.test(s.names.narrow(m)) == yes }
 
 // String is the text that the selector was parsed from.
 func (s *Selector) String() string { return s.source }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -157,7 +158,10 @@ func TestSyntaxErrors(t *testing.T) {
 func TestLimits(t *testing.T) {
 	deepest := strings.Repeat("(", selector.MaxDepth) + "a" + strings.Repeat(")", selector.MaxDepth)
 	mustParse(t, deepest)
+	search := strings.Repeat("a_", selector.MaxSearch/2)
+	mustParse(t, "s LIKE '"+search+"a%"+search+"%"+strings.Repeat("a", 100_000)+"%"+search+"a'")
 	for text, reason := range map[string]string{
+		"s LIKE '%" + search + "a%'":                "between two %",
 		"(" + deepest + ")":                         "nests more than",
 		strings.Repeat("NOT ", 100_000) + "a":       "nests more than",
 		strings.Repeat("-", 100_000) + "a = 1":      "nests more than",
@@ -181,6 +185,12 @@ func repeated(format, separator string, count int) string {
 
 func TestLongFlatSelectors(t *testing.T) {
 	last, beyond := mustMessage(t, `{"properties":{"n":19999,"s":"19999"}}`), mustMessage(t, `{"properties":{"n":20000,"s":"20000"}}`)
+	for _, m := range []*message.Message{last, beyond} {
+		for i := range 100_000 {
+			m.Properties = append(m.Properties, message.Property{Name: fmt.Sprint("p", i)})
+		}
+		slices.Reverse(m.Properties)
+	}
 	for _, text := range []string{
 		repeated("(s = '%d')", " OR ", 20_000),
 		repeated("n = %d", " OR ", 20_000),

@@ -8,8 +8,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/internal/compress"
@@ -22,44 +20,7 @@ const (
 	leastBatchBytes = 16 << 20
 	// trustedLength is the most that is allocated on a client's word.
 	trustedLength = 64 << 10
-	// messageCost and propertyCost are about what each takes in memory beyond its text.
-	messageCost, propertyCost = 400, 100
 )
-
-var errNoMemory = errors.New("the listener has as much in memory as it may")
-
-// budget bounds the memory of all the posts that are under way.
-type budget struct {
-	left atomic.Int64
-	// inflating lets one batch be opened at a time, since its size is known only afterwards.
-	inflating sync.Mutex
-}
-
-// meter charges one request's memory to the budget as its body arrives, so
-// that a client holds no more than it has sent.
-type meter struct {
-	budget *budget
-	body   io.Reader
-	spent  int64
-}
-
-func (m *meter) charge(size int) error {
-	m.spent += int64(size)
-	if m.budget.left.Add(-int64(size)) < 0 {
-		return errNoMemory
-	}
-	return nil
-}
-
-func (m *meter) Read(buffer []byte) (int, error) {
-	n, err := m.body.Read(buffer)
-	if full := m.charge(n); full != nil {
-		return 0, full
-	}
-	return n, err
-}
-
-func (m *meter) refund() { m.budget.left.Add(m.spent) }
 
 func readBody(w http.ResponseWriter, r *http.Request, memory *meter, limit int) (body []byte, _ *refusal) {
 	var err error
@@ -77,7 +38,7 @@ func readBody(w http.ResponseWriter, r *http.Request, memory *meter, limit int) 
 	case tooLarge:
 		return nil, refuse(http.StatusRequestEntityTooLarge, "the body is over the limit of %d bytes, which max_message_size sets", limit)
 	case errors.Is(err, errNoMemory):
-		return nil, refuse(http.StatusServiceUnavailable, "%v", err)
+		return nil, memory.refusal()
 	case err != nil:
 		// Not 400, which would tell a sender that the message itself is bad.
 		return nil, refuse(http.StatusRequestTimeout, "the body did not arrive whole: %v", err)
@@ -99,6 +60,9 @@ func (l *Listener) readOne(w http.ResponseWriter, r *http.Request, memory *meter
 	if err != nil {
 		return nil, refuse(http.StatusBadRequest, "%v", err)
 	}
+	if memory.charge(overhead(m)) != nil {
+		return nil, memory.refusal()
+	}
 	delivery := bridge.Delivery{Message: m}
 	if key := idempotencyKey(r); strings.HasPrefix(key, bridge.IDPrefix) {
 		// With the body, since an application may have copied the header onto a new message.
@@ -113,11 +77,15 @@ func (l *Listener) readOne(w http.ResponseWriter, r *http.Request, memory *meter
 func (l *Listener) readBatch(w http.ResponseWriter, r *http.Request, memory *meter) ([]bridge.Delivery, *refusal) {
 	limit := max(l.options.MaxMessageSize, leastBatchBytes)
 	text, refused := readBody(w, r, memory, limit)
-	if encoding := r.Header.Get("Content-Encoding"); refused == nil && encoding != "" && !strings.EqualFold(encoding, "identity") {
-		text, refused = inflate(text, encoding, memory, limit)
-	}
 	if refused != nil {
 		return nil, refused
+	}
+	memory.budget.opening <- struct{}{}
+	defer func() { <-memory.budget.opening }()
+	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
+		if text, refused = inflate(text, encoding, memory, limit); refused != nil {
+			return nil, refused
+		}
 	}
 	var deliveries []bridge.Delivery
 	key := idempotencyKey(r)
@@ -128,8 +96,8 @@ func (l *Listener) readBatch(w http.ResponseWriter, r *http.Request, memory *met
 			return nil, refuse(http.StatusBadRequest, "%v; nothing of the batch was taken", err)
 		case len(deliveries) == maxBatch:
 			return nil, refuse(http.StatusRequestEntityTooLarge, "a batch has at most %d messages; nothing of this one was taken", maxBatch)
-		case memory.charge(m.Size()+len(key)+messageCost+propertyCost*len(m.Properties)) != nil:
-			return nil, refuse(http.StatusServiceUnavailable, "%v", errNoMemory)
+		case memory.charge(m.Size()+len(key)+overhead(m)) != nil:
+			return nil, memory.refusal()
 		case m.ID == "" && key != "":
 			m.ID = key + "/" + strconv.Itoa(len(deliveries)+1)
 		}
@@ -143,8 +111,6 @@ func inflate(body []byte, encoding string, memory *meter, limit int) ([]byte, *r
 	if !known {
 		return nil, refuse(http.StatusUnsupportedMediaType, "a batch may be encoded with gzip, zstd or s2, not %q", encoding)
 	}
-	memory.budget.inflating.Lock()
-	defer memory.budget.inflating.Unlock()
 	text, err := algorithm.Decompress(body, limit)
 	switch {
 	case errors.Is(err, compress.ErrTooLarge):
@@ -152,7 +118,7 @@ func inflate(body []byte, encoding string, memory *meter, limit int) ([]byte, *r
 	case err != nil:
 		return nil, refuse(http.StatusBadRequest, "the batch cannot be inflated: %v", err)
 	case memory.charge(len(text)) != nil:
-		return nil, refuse(http.StatusServiceUnavailable, "%v", errNoMemory)
+		return nil, memory.refusal()
 	}
 	return text, nil
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -147,7 +148,18 @@ func TestPostsShareOneBoundOnMemory(t *testing.T) {
 	must(t, source.Ack([]bridge.Tag{held[0].Tag}))
 	(<-first).expect(t, 204, "")
 	// All of it is free again, with what the refused ones had taken.
-	last := post(l, "/queues/orders", strings.Repeat("x", 1<<20))
+	last := post(l, "/queues/orders", strings.Repeat("x", 1023<<10))
 	accept(t, source)
 	(<-last).expect(t, 204, "")
+}
+
+func TestAPostThatCouldNeverFitIsNotAskedForAgain(t *testing.T) {
+	l := listen(t, httpbridge.ListenOptions{})
+	l.SetMemory(1 << 20)
+	attach(t, l, "route", orders, 100)
+	zeros := strings.Repeat("0,", 11_000) + "0"
+	for _, batch := range []string{`{"properties":{"a":[` + zeros + `]}}`, `{"annotations":{"a":[[` + zeros + `]]}}`, strings.Repeat("{}\n", 3000)} {
+		(<-post(l, "/queues/orders?batch", batch)).expect(t, 413, "send it in parts")
+	}
+	(<-post(l, "/queues/orders", "", slices.Repeat([]string{"a: b"}, 11_000)...)).expect(t, 413, "send it in parts")
 }

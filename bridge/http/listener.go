@@ -96,7 +96,7 @@ func Listen(options ListenOptions) (*Listener, error) {
 		options: options, closing: make(chan struct{}),
 		readers: map[Reader]*source{}, sinks: map[message.Address][]*pullSink{}, leases: map[string]*lease{},
 	}
-	l.memory.left.Store(4 * int64(max(options.MaxMessageSize, defaultMaxMessageSize)))
+	l.memory.size, l.memory.opening = 4*int64(max(options.MaxMessageSize, defaultMaxMessageSize)), make(chan struct{}, maxOpening)
 	l.server = Serve(socket, http.HandlerFunc(l.serve), options.TLS, options.Logger)
 	l.close = sync.OnceValue(func() error {
 		close(l.closing)

@@ -229,3 +229,19 @@ func TestPullsComeAgainInOrder(t *testing.T) {
 	send(t, sink, expiring)
 	results.expect(t, 5, bridge.Skipped)
 }
+
+func TestEachPostedMessageHasAnIdentityOfItsOwn(t *testing.T) {
+	l := listen(t, httpbridge.ListenOptions{})
+	source, origins := attach(t, l, "route", orders, 100), map[bridge.Key]bool{{}: true}
+	for _, path := range []string{"/queues/orders", "/queues/orders", "/queues/orders?batch"} {
+		answered := post(l, path, "{}\n{}")
+		for _, delivery := range receive(t, source) {
+			origins[delivery.Origin] = true
+			must(t, source.Ack([]bridge.Tag{delivery.Tag}))
+		}
+		(<-answered).expect(t, 204, "")
+	}
+	if len(origins) != 1+4 {
+		t.Errorf("four messages have %d identities", len(origins)-1)
+	}
+}

@@ -1,7 +1,9 @@
 package http
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"slices"
@@ -48,8 +50,12 @@ func (l *Listener) post(w http.ResponseWriter, r *http.Request, address message.
 	if refused != nil {
 		return refused
 	}
-	for _, delivery := range deliveries {
-		delivery.Message.Destination = address
+	// Nothing is delivered twice, so each post is new, as it would be to any other broker.
+	var series bridge.Key
+	_, _ = rand.Read(series[:]) // never fails
+	for i := range deliveries {
+		delivery := &deliveries[i]
+		delivery.Message.Destination, delivery.Origin = address, cmp.Or(delivery.Origin, series.At(uint64(i)))
 	}
 	if refused = l.deliver(r.Context(), address, deliveries); refused == nil {
 		w.WriteHeader(http.StatusNoContent)

@@ -72,7 +72,7 @@ func (h *webhook) OpenSink(ctx context.Context, spec bridge.SinkSpec, reporter b
 		DialContext: h.dial, DialTLSContext: h.dial, DisableCompression: true,
 		MaxIdleConnsPerHost: webhookWorkers, IdleConnTimeout: transferTimeout / 2, MaxResponseHeaderBytes: maxHeaderBytes,
 	}
-	return newWebhookSink(&caller{h, target, transport}, spec, reporter), nil
+	return newWebhookSink(&caller{h, target, transport, spec.MayRepeat}, spec, reporter), nil
 }
 
 // unreachable is a failure before anything was sent.
@@ -110,6 +110,7 @@ type caller struct {
 	*webhook
 	target    *url.URL
 	transport *http.Transport
+	mayRepeat bool
 }
 
 func (c *caller) call(ctx context.Context, envelope bridge.Envelope) bridge.Result {
@@ -170,7 +171,21 @@ func (c *caller) request(envelope bridge.Envelope) (*http.Request, error) {
 		overrideHeader(request.Header, name, strings.TrimSpace(value))
 	}
 	request.Host = request.Header.Get("Host")
+	if !c.mayRepeat {
+		forbidReplay(request.Header)
+	}
 	return request, nil
+}
+
+// forbidReplay keeps net/http from sending a request again by itself when a used connection
+// ends with no answer. It does that if it finds one of these headers, in just this spelling.
+func forbidReplay(header http.Header) {
+	for _, name := range []string{idempotencyHeader, "X-Idempotency-Key"} {
+		if values, has := header[name]; has {
+			delete(header, name)
+			header[strings.ToLower(name)] = append(header[strings.ToLower(name)], values...)
+		}
+	}
 }
 
 func isRedirect(status int) bool { return status/100 == 3 }

@@ -132,3 +132,18 @@ func TestSilenceAndAnUnreachableHostBreakTheSink(t *testing.T) {
 		}
 	}
 }
+
+func TestARequestThatGotNoAnswerIsNotRepeatedUnasked(t *testing.T) {
+	var arrivals atomic.Int32
+	_, endpoint := mock(t, func(_ http.ResponseWriter, r *http.Request, body string) {
+		if body == "second" && r.Header.Get("Idempotency-Key") != "" && arrivals.Add(1) == 1 {
+			panic(http.ErrAbortHandler)
+		}
+	})
+	sink, results := openSink(t, httpbridge.Webhook(endpoint, httpbridge.WebhookOptions{}), message.Address{})
+	send(t, sink, envelope(1, "", "first"), envelope(2, "", "second"))
+	results.expect(t, 1, bridge.Accepted)
+	if results.expect(t, 2, bridge.Unknown); arrivals.Load() != 1 {
+		t.Errorf("it arrived %d times", arrivals.Load())
+	}
+}
