@@ -1,4 +1,4 @@
-# Any image with Go 1.26 or later, a shell and CA roots at Debian's path.
+# Any image with Go 1.26 or later, a shell, coreutils and CA roots at Debian's path.
 ARG BUILDER=golang:1.26
 
 FROM --platform=$BUILDPLATFORM $BUILDER AS build
@@ -9,7 +9,8 @@ COPY . .
 ARG TARGETARCH VERSION
 RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -o /image/usr/local/bin/router \
       -ldflags "-s -w -X github.com/wasmrouter/wasmrouter/internal/version.release=$VERSION" ./cmd/router \
- && mkdir /empty
+ && mkdir -p /empty /image/usr/share/doc/wasmrouter \
+ && GOARCH=$TARGETARCH scripts/notices >/image/usr/share/doc/wasmrouter/THIRD_PARTY_NOTICES
 
 FROM scratch
 COPY --from=build /image/ /
