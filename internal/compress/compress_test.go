@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -115,6 +116,57 @@ func TestUndeclaredSizeAndHugeWindow(t *testing.T) {
 	for _, blocks := range []int{9, 1 << 20} { // the second is 128 GiB
 		if _, err := compress.Zstd.Decompress(zeros(blocks), limit); !errors.Is(err, compress.ErrTooLarge) {
 			t.Errorf("%d blocks: %v", blocks, err)
+		}
+	}
+}
+
+// A streaming encoder declares no size, and its blocks end anywhere.
+func TestStreamedZstdOpensUpToTheLimit(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	writer, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, source := range [][]byte{bytes.Repeat([]byte("héllo world "), 50_000), text(600_000), make([]byte, 600_000)} {
+		for _, declared := range []int{0, 0, 0, 1000} {
+			plain := source[:2000+random.IntN(len(source)-2000)]
+			var frames bytes.Buffer
+			if declared > 0 {
+				frames.Write(shrink(t, compress.Zstd, plain[:declared]))
+			}
+			writer.Reset(&frames)
+			for part := range slices.Chunk(plain[declared:], 1000+random.IntN(300_000)) {
+				_, _ = writer.Write(part)
+				_ = writer.Flush()
+			}
+			_ = writer.Close()
+			for _, limit := range []int{len(plain), 64 << 20} {
+				if got, err := compress.Zstd.Decompress(frames.Bytes(), limit); err != nil || !bytes.Equal(got, plain) {
+					t.Errorf("%d bytes within %d: got %d, %v", len(plain), limit, len(got), err)
+				}
+			}
+			for _, limit := range []int{len(plain) - 1, len(plain) / 3} {
+				if _, err := compress.Zstd.Decompress(frames.Bytes(), limit); !errors.Is(err, compress.ErrTooLarge) {
+					t.Errorf("%d bytes within %d: %v", len(plain), limit, err)
+				}
+			}
+		}
+	}
+}
+
+func TestFloodsOfEmptyFramesHideNoBomb(t *testing.T) {
+	for algorithm, empty := range map[compress.Algorithm]string{
+		compress.Zstd: "\x28\xb5\x2f\xfd\x00\xff\x01\x00\x00" + "\x50\x2a\x4d\x18\x00\x00\x00\x00", // the largest window, and a skippable frame
+		compress.Gzip: "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff\x03\x00\x00\x00\x00\x00\x00\x00\x00\x00",
+		compress.S2:   "\xff\x06\x00\x00S2sTwO" + "\xfe\x00\x00\x00",
+	} {
+		const limit = 1 << 20
+		flood, full := bytes.Repeat([]byte(empty), 20_000), shrink(t, algorithm, make([]byte, limit))
+		if got, err := algorithm.Decompress(slices.Concat(flood, full), limit); err != nil || len(got) != limit {
+			t.Errorf("%s: got %d bytes, %v", algorithm, len(got), err)
+		}
+		if _, err := algorithm.Decompress(slices.Concat(flood, bytes.Repeat(full, 10_000)), limit); !errors.Is(err, compress.ErrTooLarge) {
+			t.Errorf("%s, 10 GiB: %v", algorithm, err)
 		}
 	}
 }

@@ -11,6 +11,8 @@ const (
 	largestWindow = 1<<41 + 7<<38
 	// decodeSlack lets the decoder use its faster copies, which overshoot.
 	decodeSlack = 16
+	// largestBlock is the most that one block of a frame holds.
+	largestBlock = 128 << 10
 	// growth multiplies the room for a body that turned out not to fit.
 	growth = 4
 )
@@ -55,12 +57,19 @@ func (c *zstdCodec) decode(frame []byte, limit int) ([]byte, error) {
 	decoder := c.decoders.get(newZstdDecoder)
 	defer c.decoders.put(decoder)
 	for ; ; room *= growth {
-		room = min(room, limit)
+		// With a block to spare, only a body that is past the limit can run out of room.
+		isLast := room > limit
+		if isLast {
+			room = limit + largestBlock
+		}
 		plain, err := decoder.DecodeAll(frame, make([]byte, 0, room+decodeSlack))
-		switch overflowed := errors.Is(err, zstd.ErrDecoderSizeExceeded); {
-		case len(plain) > limit, overflowed && room == limit:
+		overflowed := errors.Is(err, zstd.ErrDecoderSizeExceeded)
+		// When the room ends within a block, the decoder reports that as damage.
+		wasCramped := err != nil && room-len(plain) < largestBlock
+		switch {
+		case len(plain) > limit, overflowed && isLast:
 			return nil, ErrTooLarge
-		case !overflowed:
+		case isLast, !overflowed && !wasCramped:
 			return plain, err
 		}
 	}
