@@ -14,12 +14,8 @@ func (s *source) Ack(tags []bridge.Tag) (err error) {
 	s.conn.socket.awaitRoom()
 	s.update(func() {
 		for _, tag := range tags {
-			handle, found := s.window.Release(tag)
-			if found && !handle.settled {
+			if handle, found := s.window.Release(tag); found && !handle.settled {
 				ids = append(ids, handle.id)
-			}
-			if handle.worn {
-				s.wear.held--
 			}
 		}
 		s.unflushed = s.unflushed || len(ids) > 0

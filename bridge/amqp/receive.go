@@ -20,7 +20,6 @@ type delivery struct {
 	id uint32
 	// settled says that it wants no acknowledgement.
 	settled bool
-	worn    bool
 }
 
 // incoming is the message that is being read. It has no parts between messages.
@@ -75,7 +74,6 @@ func (s *source) transfer(f *fields, payload *bufio.Reader, size int) error {
 	clear(next.parts)
 	next.parts, s.partial = next.parts[:0], 0
 	if whole {
-		a.Handle.worn = s.wear.arrive(a.Failures)
 		s.window.arrive(a)
 	} else {
 		s.window.useCredit()
@@ -127,7 +125,7 @@ func (s *source) caughtUp() {
 func (s *source) admit(bytes int) (wanted bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.conn.shared == nil && s.err == nil && !s.flushing && !s.wear.marking && s.window.overflowing() {
+	for s.conn.shared == nil && s.err == nil && !s.flushing && !s.marking && s.window.overflowing() {
 		s.wake.Raise()
 		s.drained.Wait()
 	}

@@ -38,7 +38,6 @@ type source struct {
 
 	mu     sync.Mutex
 	window window
-	wear   wear
 	// partial is the bytes read of the incoming message.
 	partial int
 	// quietSince is when messages last came, during a sort.
@@ -47,6 +46,8 @@ type source struct {
 	excess int
 	// flushing says that an answer is awaited, so reading must go on, and no credit be given.
 	flushing bool
+	// marking says that an answer about the mark of worn messages is awaited, so reading must go on.
+	marking bool
 	// gone says that the source has left its connection.
 	gone bool
 	err  error
@@ -109,7 +110,7 @@ func (s *source) watch(patience time.Duration) error {
 func (s *source) Receive(ctx context.Context, batch []bridge.Delivery) ([]bridge.Delivery, error) {
 	for {
 		s.mu.Lock()
-		err, filled, markIsWrong := s.err, batch, s.wear.markIsWrong()
+		err, filled, markIsWrong := s.err, batch, s.window.Wear.MarkIsWrong()
 		if err == nil && !markIsWrong {
 			filled = s.window.Deliver(batch)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/bridge/amqp/management"
+	"github.com/wasmrouter/wasmrouter/bridge/internal/prefetch"
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
 	"github.com/wasmrouter/wasmrouter/internal/transfer"
 )
@@ -30,7 +31,7 @@ func TestCrashLoopStopsShortOfTheDeliveryLimit(t *testing.T) {
 		}
 		expectRefusal := func() {
 			_, err := New(queue.Endpoint()).OpenSource(ctx, spec)
-			if mustMention(t, err, "delete the empty queue "+markPrefix); !errors.Is(err, bridge.ErrWorn) {
+			if mustMention(t, err, "delete the empty queue "+prefetch.MarkPrefix); !errors.Is(err, bridge.ErrWorn) {
 				t.Fatal(err)
 			}
 		}
@@ -50,7 +51,7 @@ func TestCrashLoopStopsShortOfTheDeliveryLimit(t *testing.T) {
 			}
 		}
 		must(t, errors.Join(source.Ack(tags), source.Close(ctx)))
-		if _, err := management.Inspect(ctx, operator, markPrefix+readerKey(queue.Name, spec)); !isNotFound(err) {
+		if _, err := management.Inspect(ctx, operator, prefetch.MarkPrefix+readerKey(queue.Name, spec)); !isNotFound(err) {
 			t.Errorf("the mark outlives the worn messages: %v", err)
 		}
 	}

@@ -87,7 +87,11 @@ func (s *source) mayBeQuorum() bool {
 
 func (s *source) Close(ctx context.Context) error {
 	close(s.closing)
-	if err := s.Flush(ctx); err != nil {
+	err := s.Flush(ctx)
+	if err == nil {
+		err = s.correctMark(ctx)
+	}
+	if err != nil {
 		s.conn.close()
 		return err
 	}

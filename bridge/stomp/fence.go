@@ -25,7 +25,11 @@ func lockName(spec bridge.SourceSpec) string {
 	if spec.Subscription != "" {
 		return "wasmrouter.lock." + subscriptionID(spec.Subscription)
 	}
-	return "wasmrouter.lock." + bridge.KeyOf(spec.Address.String(), cmp.Or(spec.Reader.Name, spec.Reader.Route)).String()
+	return "wasmrouter.lock." + readerKey(spec)
+}
+
+func readerKey(spec bridge.SourceSpec) string {
+	return bridge.KeyOf(spec.Address.String(), cmp.Or(spec.Reader.Name, spec.Reader.Route)).String()
 }
 
 // attachFenced returns a connection on which no earlier reader's messages can be passed.

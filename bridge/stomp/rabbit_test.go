@@ -71,6 +71,32 @@ func TestRabbitMQBodyInAMQPEncodingIsUnreadable(t *testing.T) {
 	wantInError(t, receive(t, source, 1)[0].Unreadable, "amqp:// URL")
 }
 
+func TestCrashLoopStopsShortOfTheDeliveryLimit(t *testing.T) {
+	t.Parallel()
+	ctx, queue := patient(t), fill(t, testbroker.RabbitSTOMPQuorum.Shared(t).Queue(t), 1)
+	spec, overAMQP := transfer.SourceSpec(queue.Address()), queue.Endpoint()
+	overAMQP.URL = testbroker.RabbitAMQP.Shared(t).URL()
+	for range 15 { // over AMQP, which is quicker
+		source, err := amqp.New(overAMQP).OpenSource(ctx, spec)
+		must(t, err)
+		receive(t, source, 1)
+		must(t, source.Close(ctx))
+	}
+	source := read(t, queue.Endpoint(), spec)
+	receive(t, source, 1)
+	abandon(source)
+	for range 2 {
+		if _, err := stomp.New(queue.Endpoint()).OpenSource(ctx, spec); !errors.Is(err, bridge.ErrWorn) {
+			t.Fatalf("got %v", err)
+		}
+	}
+	resumed := spec
+	resumed.Resumed = true
+	source = read(t, queue.Endpoint(), resumed)
+	must(t, errors.Join(source.Ack([]bridge.Tag{receive(t, source, 1)[0].Tag}), source.Close(ctx)))
+	abandon(read(t, queue.Endpoint(), spec))
+}
+
 // The manual lists these types. The broker leaves out the others before the router can see them.
 func TestWhichPropertiesOfAnAMQPProducerRabbitMQDelivers(t *testing.T) {
 	queue := testbroker.RabbitSTOMP.Shared(t).Queue(t)

@@ -22,6 +22,7 @@ import (
 // ActiveMQ dead-letters. STOMP has no prefetch limit in bytes, so the source
 // stops reading the socket while its window is full.
 type source struct {
+	broker      *broker
 	conn        *conn
 	destination string
 	spec        bridge.SourceSpec
@@ -149,6 +150,13 @@ func (s *source) Receive(ctx context.Context, batch []bridge.Delivery) ([]bridge
 	// What a broken connection has prefetched could not be acknowledged.
 	for s.conn.broken() == nil {
 		s.mu.Lock()
+		if s.window.Wear.MarkIsWrong() {
+			s.mu.Unlock()
+			if err := s.correctMark(ctx); err != nil {
+				return batch, cmp.Or(ctx.Err(), err)
+			}
+			continue
+		}
 		filled, waitsToSort := s.window.Deliver(batch), s.window.IsSorting() && s.window.Held().Count > 0
 		s.mu.Unlock()
 		if len(filled) > len(batch) {

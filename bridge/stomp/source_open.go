@@ -46,7 +46,7 @@ func (b *broker) openSource(ctx context.Context, spec bridge.SourceSpec) (*sourc
 	spec.MaxMessageSize = cmp.Or(spec.MaxMessageSize, defaultMaxMessageSize)
 	spec.WindowBytes = cmp.Or(spec.WindowBytes, defaultMaxMessageSize)
 	s := &source{
-		spec: spec, timeout: b.endpoint.SilenceLimit(),
+		broker: b, spec: spec, timeout: b.endpoint.SilenceLimit(),
 		varies:   spec.Address.Kind == message.Raw || spec.Address.Kind == message.Topic && hasWildcard(spec.Address.Name),
 		prefetch: b.lessonsFor(spec.Address).prefetchFor(spec.Window),
 		window:   prefetch.NewWindow[string](prefetch.Load{Count: spec.Window, Bytes: spec.WindowBytes}),
@@ -64,7 +64,7 @@ func (b *broker) openSource(ctx context.Context, spec bridge.SourceSpec) (*sourc
 	if err != nil {
 		return nil, err
 	}
-	if err := s.start(ctx, b); err != nil {
+	if err := s.start(ctx); err != nil {
 		close(s.closing)
 		s.conn.leave(ctx)
 		if spec.Selector != "" && brokerSaid(err, "couldn't create topicsubscription") {
@@ -75,7 +75,7 @@ func (b *broker) openSource(ctx context.Context, spec bridge.SourceSpec) (*sourc
 	return s, nil
 }
 
-func (s *source) start(ctx context.Context, b *broker) (err error) {
+func (s *source) start(ctx context.Context) (err error) {
 	if s.spec.Selector != "" && s.conn.dialect != activeMQ && s.conn.dialect != artemis {
 		return bridge.ErrNoSelectors
 	}
@@ -84,12 +84,12 @@ func (s *source) start(ctx context.Context, b *broker) (err error) {
 			return err
 		}
 	}
-	s.brokerID, err = b.identify(ctx, s.conn, s.spec.Address)
+	s.brokerID, err = s.broker.identify(ctx, s.conn, s.spec.Address)
 	switch {
 	case err != nil:
 		return err
 	case s.spec.Subscription != "":
-		return s.subscribeDurably(ctx, b)
+		return s.subscribeDurably(ctx)
 	case s.spec.Address.IsTemporary():
 		return s.subscribeToReplies(ctx)
 	default:
@@ -99,6 +99,9 @@ func (s *source) start(ctx context.Context, b *broker) (err error) {
 
 func (s *source) subscribe(ctx context.Context, headers ...string) error {
 	if s.mayBeQuorum() {
+		if err := s.guardAgainstWear(ctx); err != nil {
+			return err
+		}
 		s.window.SortFirst(uint64(s.prefetch))
 		// The lock can be free a moment before the queue has its holder's messages back.
 		if err := s.outwaitQuorumQueue(ctx); err != nil {

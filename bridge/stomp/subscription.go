@@ -57,12 +57,12 @@ func checkTopicSpec(spec bridge.SourceSpec) error {
 }
 
 // subscribeDurably starts the deliveries of a subscription, which it makes if need be.
-func (s *source) subscribeDurably(ctx context.Context, b *broker) error {
+func (s *source) subscribeDurably(ctx context.Context) error {
 	switch s.conn.dialect {
 	case activeMQ:
-		return s.subscribeOnActiveMQ(ctx, b)
+		return s.subscribeOnActiveMQ(ctx)
 	case rabbitMQ:
-		return s.subscribeOnRabbitMQ(ctx, b)
+		return s.subscribeOnRabbitMQ(ctx)
 	default:
 		return errors.New("over STOMP, only ActiveMQ Classic and RabbitMQ have durable subscriptions that are safe to edit; use an amqp URL")
 	}
@@ -80,7 +80,7 @@ func checkVirtualTopic(spec bridge.SourceSpec) error {
 	return nil
 }
 
-func (s *source) subscribeOnActiveMQ(ctx context.Context, b *broker) error {
+func (s *source) subscribeOnActiveMQ(ctx context.Context) error {
 	spec, name := s.spec, subscriptionName(s.spec)
 	wanted := fmt.Sprintf("topic %q", spec.Address.Name)
 	if spec.Selector != "" {
@@ -95,7 +95,7 @@ func (s *source) subscribeOnActiveMQ(ctx context.Context, b *broker) error {
 		return err
 	}
 	var recorded string
-	err := b.aside(ctx, func(ctx context.Context, c *conn) (err error) {
+	err := s.broker.aside(ctx, func(ctx context.Context, c *conn) (err error) {
 		recorded, err = agreeOnRecord(ctx, c, name, wanted, true)
 		return err
 	})
@@ -141,7 +141,7 @@ func rabbitSubscriptionHeaders(spec bridge.SourceSpec) []string {
 
 // subscribeOnRabbitMQ reads the queue and not the topic, because RabbitMQ deletes the
 // queue, backlog and all, if a subscription to a topic fails halfway.
-func (s *source) subscribeOnRabbitMQ(ctx context.Context, b *broker) error {
+func (s *source) subscribeOnRabbitMQ(ctx context.Context) error {
 	name := subscriptionName(s.spec)
 	s.destination = existingQueuePrefix + name
 	err := s.subscribe(ctx)
@@ -151,7 +151,7 @@ func (s *source) subscribeOnRabbitMQ(ctx context.Context, b *broker) error {
 	if err != nil {
 		return err
 	}
-	err = b.aside(ctx, func(ctx context.Context, c *conn) error {
+	err = s.broker.aside(ctx, func(ctx context.Context, c *conn) error {
 		return declareOnRabbitMQ(ctx, c, addressPrefixes[message.Queue]+name, rabbitSubscriptionHeaders(s.spec)...)
 	})
 	if brokerSaid(err, "inequivalent arg") {

@@ -84,18 +84,30 @@ func (s *sink) needsQuestion(receipt uint64) bool {
 	return true
 }
 
-// checkQueue fails unless the queue exists. It subscribes with a stream's option, which
-// RabbitMQ refuses for any other queue once it has found it, so no message is taken.
-func (s *sink) checkQueue(ctx context.Context) error {
-	err := s.broker.aside(ctx, func(ctx context.Context, c *conn) error {
-		return c.call(ctx, frame.New(frame.SUBSCRIBE, frame.Id, "exists", frame.Destination, s.encoder.watchedQueue(),
+// queueExists subscribes with a stream's option, which RabbitMQ refuses for any
+// other queue once it has found it, so no message is taken.
+func (b *broker) queueExists(ctx context.Context, destination string) (bool, error) {
+	err := b.aside(ctx, func(ctx context.Context, c *conn) error {
+		return c.call(ctx, frame.New(frame.SUBSCRIBE, frame.Id, "exists", frame.Destination, destination,
 			frame.Ack, "client-individual", rabbitPrefetch, "1", "x-stream-offset", "next"))
 	})
-	// Only the text is passed on: the broker has not refused a message.
 	switch {
 	case err == nil, brokerSaid(err, "x-stream-offset", "resource_locked"):
+		return true, nil
+	case brokerSaid(err, "no queue"):
+		return false, nil
+	default:
+		return false, err
+	}
+}
+
+// checkQueue fails unless the queue exists.
+func (s *sink) checkQueue(ctx context.Context) error {
+	switch exists, err := s.broker.queueExists(ctx, s.encoder.watchedQueue()); {
+	case exists:
 		return nil
-	case !brokerSaid(err, "no queue"):
+	case err != nil:
+		// Only the text is passed on: the broker has not refused a message.
 		return fmt.Errorf("RabbitMQ would confirm a message even if %s were missing, and that could not be ruled out: %s", s.address, err.Error())
 	}
 	// RabbitMQ declares a queue only once on a connection, and the next sink may borrow an old one.

@@ -29,6 +29,7 @@ type Arrival[Handle any] struct {
 // Window is a source's bookkeeping. It takes whatever arrives, and hands out no
 // more than its limit. It has no lock and does no I/O.
 type Window[Handle any] struct {
+	Wear  Wear
 	limit Load
 	// held is everything that has arrived and is not acknowledged. Each is either
 	// in ready or, counted by delivered, in unacked.
@@ -97,6 +98,7 @@ func (w *Window[Handle]) Arrive(a Arrival[Handle]) {
 	a.Tag = w.lastTag
 	w.ready = append(w.ready, a)
 	w.held.add(a.Size)
+	w.Wear.count(a.Failures, 1)
 	if w.unsorted == 1 || a.Failures == 0 || !w.CanStretch() {
 		w.Sort()
 	} else if w.IsSorting() {
@@ -123,6 +125,7 @@ func (w *Window[Handle]) Release(tag bridge.Tag) (Handle, bool) {
 	if found {
 		delete(w.unacked, tag)
 		w.held.remove(acked.Size)
+		w.Wear.count(acked.Failures, -1)
 		w.delivered.remove(acked.Size)
 	}
 	return acked.Handle, found
