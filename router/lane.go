@@ -66,6 +66,9 @@ type lane struct {
 	stride int
 	// queuedAt is the outlet that has the lane in its ready list, if any.
 	queuedAt *outlet
+	// passedOver says that another unit's failure ended the batch before this one's
+	// turn. It then keeps its place, or failing units could starve it.
+	passedOver bool
 
 	// setbacks counts the rounds in a row in which a job came back unsent.
 	setbacks int

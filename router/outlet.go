@@ -28,8 +28,9 @@ type outlet struct {
 	ledger *ledger
 
 	session *session // nil while the link is down
-	ready   []*lane
-	spent   []linkEvent
+	// passedOver joins ready at its front.
+	ready, passedOver []*lane
+	spent             []linkEvent
 
 	// flight has the job of each ref from firstRef on, or nil once it is back.
 	flight              []*job

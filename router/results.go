@@ -96,6 +96,7 @@ func (d *dispatcher) conclude(o *outlet, result bridge.Result) {
 			d.setBack(l)
 		}
 	case bridge.Skipped:
+		l.passedOver = l.passedOver || j == l.head && o.isOrdered()
 	}
 }
 

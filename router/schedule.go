@@ -65,10 +65,14 @@ func (d *dispatcher) isPipelined(l *lane) bool {
 }
 
 func (d *dispatcher) makeReady(l *lane, o *outlet) {
-	if l.queuedAt != o {
-		l.queuedAt = o
+	switch {
+	case l.queuedAt == o:
+	case l.passedOver:
+		o.passedOver = append(o.passedOver, l)
+	default:
 		o.ready = append(o.ready, l)
 	}
+	l.queuedAt, l.passedOver = o, false
 }
 
 func (d *dispatcher) putToSleep(l *lane, wakeAt time.Time) {

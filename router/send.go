@@ -7,6 +7,9 @@ import (
 
 // send hands the outlet's link as many batches as its ready lanes make.
 func (d *dispatcher) send(o *outlet) {
+	if len(o.passedOver) > 0 {
+		o.ready, o.passedOver = append(o.passedOver, o.ready...), nil
+	}
 	for limit := o.batchLimit(d.now); limit > 0 && len(o.ready) > 0 && d.fault == nil; limit = o.batchLimit(d.now) {
 		batch := &sentBatch{sentAt: d.now}
 		envelopes := make([]bridge.Envelope, 0, min(limit, len(o.ready)))

@@ -41,13 +41,24 @@ func TestSimulation(t *testing.T) {
 		first, last = *oneSeed, *oneSeed
 	}
 	for seed := first; seed <= last; seed++ {
-		result := simulate(t, seed, noFault)
-		if *oneSeed != 0 {
-			t.Log(strings.Join(result.history, "\n"))
-		}
-		if result.violation != "" {
-			t.Errorf("-seed %d: %s\n%s", seed, result.violation, result.scenario)
-		}
+		expectNoViolation(t, seed)
+	}
+}
+
+func expectNoViolation(t *testing.T, seed uint64) {
+	result := simulate(t, seed, noFault)
+	if *oneSeed != 0 {
+		t.Log(strings.Join(result.history, "\n"))
+	}
+	if result.violation != "" {
+		t.Errorf("-seed %d: %s\n%s", seed, result.violation, result.scenario)
+	}
+}
+
+// In these runs, held units that are tried again keep getting ahead of a healthy one in a batch that ends at its first failure.
+func TestFailingUnitsStarveNoOther(t *testing.T) {
+	for _, seed := range []uint64{5885, 8644, 20822, 21237, 28641} {
+		expectNoViolation(t, seed)
 	}
 }
 

@@ -118,6 +118,7 @@ func (w *world) run() string {
 func (w *world) await(when string, lacking func() string) {
 	for round := 0; w.violation == "" && lacking() != ""; round++ {
 		if round == 600 {
+			w.note("%s", w.waiting())
 			w.violate("lost or stuck %s: %s", when, lacking())
 		}
 		w.flow()
@@ -200,4 +201,15 @@ func (w *world) decideDoubts() {
 		w.must(err)
 	}
 	synctest.Wait()
+}
+
+// waiting describes the orders with a fate, and what the router holds.
+func (w *world) waiting() string {
+	held, err := w.process.pipeline.Held("", 1000)
+	w.must(err)
+	text := fmt.Sprintf("orders, with their units and fates: %v", w.orders)
+	for _, unit := range held {
+		text += fmt.Sprintf("\nheld at %s: %d of unit %q from %s: %s", unit.Destination, unit.Messages, unit.Unit, unit.MessageID, unit.Reason)
+	}
+	return text
 }
