@@ -53,7 +53,10 @@ func (d *dispatcher) place(entry *Entry) {
 	if entry.UnitUnknown && !d.isPartitioned() {
 		d.barrier = l
 	}
-	d.enqueue(l, entry).failure = entry.Failure
+	// One that failed under an earlier config goes through the filters again before it is held.
+	if j := d.enqueue(l, entry); d.dead != nil || entry.TakenAt >= d.began {
+		j.failure = entry.Failure
+	}
 }
 
 func (d *dispatcher) newLane(unit string) *lane {

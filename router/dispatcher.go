@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/internal/wake"
+	"github.com/wasmrouter/wasmrouter/message"
 )
 
 // dispatcher sends one destination's queue, keeping each unit in order.
@@ -31,6 +32,7 @@ type dispatcher struct {
 	refilterer *refilterer
 	shared     *sharedFailures
 	work       wake.Signal
+	began      message.Time
 	// partitions counts the queues that the destination has. maxBytes and the pace are a share among sharedBy.
 	partitions         func() int
 	sharedBy, maxBytes int

@@ -87,8 +87,8 @@ func (s *shift) newDispatcher(to *Destination, replies *replyRelays) *dispatcher
 	}
 	d := &dispatcher{
 		route: route, to: to, queue: s.log.Queue(to.Name), stored: s.stored, logger: logger, shared: s.shared,
-		partitions: s.partitions,
-		work:       work, rested: wake.NewSignal(), lanes: map[string]*lane{}, readBuffer: make([]*Entry, 0, batchSize),
+		partitions: s.partitions, began: message.TimeOf(time.Now()),
+		work: work, rested: wake.NewSignal(), lanes: map[string]*lane{}, readBuffer: make([]*Entry, 0, batchSize),
 		refilterer: &refilterer{
 			shaper: s.pipeline.shaper, log: s.log, destination: to.Name,
 			requests: newMailbox[refiltering](wake.NewSignal()), results: newMailbox[refiltering](work),
