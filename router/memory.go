@@ -116,8 +116,10 @@ type memoryQueue struct {
 	ready  wake.Signal
 	unread []*Entry
 	lot    map[string]*memoryUnit
-	depth  Depth
-	bytes  int
+	// sortedUnits serves the pages of a listing. It may have units that have left, and is nil once one has come.
+	sortedUnits []string
+	depth       Depth
+	bytes       int
 }
 
 type memoryUnit struct {
@@ -182,10 +184,14 @@ func (q *memoryQueue) ReadParked(unit string, after Position, batch []*Entry, ma
 }
 
 func (q *memoryQueue) ParkedUnits(from string, limit int) ([]ParkedUnit, error) {
+	if q.sortedUnits == nil || len(q.sortedUnits) > 2*len(q.lot) {
+		q.sortedUnits = slices.Sorted(maps.Keys(q.lot))
+	}
 	var units []ParkedUnit
-	for _, unit := range slices.Sorted(maps.Keys(q.lot)) {
-		if unit >= from && len(units) < limit {
-			units = append(units, ParkedUnit{Unit: unit, Hold: q.lot[unit].hold, Entries: len(q.lot[unit].entries)})
+	next, _ := slices.BinarySearch(q.sortedUnits, from)
+	for ; next < len(q.sortedUnits) && len(units) < limit; next++ {
+		if parked := q.lot[q.sortedUnits[next]]; parked != nil {
+			units = append(units, ParkedUnit{Unit: q.sortedUnits[next], Hold: parked.hold, Entries: len(parked.entries)})
 		}
 	}
 	return units, nil
@@ -198,7 +204,7 @@ func (q *memoryQueue) Apply(change *Change) error {
 		unit := q.lot[entry.Unit]
 		if unit == nil {
 			unit = &memoryUnit{}
-			q.lot[entry.Unit] = unit
+			q.lot[entry.Unit], q.sortedUnits = unit, nil
 		}
 		index, _ := unit.find(entry.Position)
 		unit.entries = slices.Insert(unit.entries, index, entry)
