@@ -31,6 +31,8 @@ func (q *queue) Apply(change *router.Change) error {
 		return l.stream.explain(err)
 	}
 
+	q.findOrigins(parcels, change.Finished)
+
 	o, firstParcel := make(operations, 0, 128+len(change.Checkpoint)), l.state.lastParcel+1
 	o.addNamed(opQueue, q.name)
 	for i, p := range parcels {
@@ -67,14 +69,13 @@ func (q *queue) groupFinished(entries []*router.Entry) (groups []finishing, err 
 		}
 	}
 	slices.Sort(seqs)
-	lastSeq := func(p *portion) uint64 { return p.block.seqs[len(p.block.seqs)-1] }
 	for _, seq := range seqs {
-		if len(groups) == 0 || seq > lastSeq(groups[len(groups)-1].portion) {
-			index := sort.Search(len(q.portions), func(i int) bool { return lastSeq(q.portions[i]) >= seq })
-			if index == len(q.portions) {
+		if len(groups) == 0 || seq > groups[len(groups)-1].portion.lastSeq() {
+			next := q.portionOf(seq)
+			if next == nil {
 				return nil, cannotFinish(seq)
 			}
-			groups = append(groups, finishing{portion: q.portions[index]})
+			groups = append(groups, finishing{portion: next})
 		}
 		group := &groups[len(groups)-1]
 		p := group.portion
@@ -85,6 +86,16 @@ func (q *queue) groupFinished(entries []*router.Entry) (groups []finishing, err 
 		group.mask |= 1 << index
 	}
 	return groups, nil
+}
+
+func (p *portion) lastSeq() uint64 { return p.block.seqs[len(p.block.seqs)-1] }
+
+// portionOf is the only one that can have an entry, or nil.
+func (q *queue) portionOf(seq uint64) *portion {
+	if index := sort.Search(len(q.portions), func(i int) bool { return q.portions[i].lastSeq() >= seq }); index < len(q.portions) {
+		return q.portions[index]
+	}
+	return nil
 }
 
 func cannotFinish(seq uint64) error {

@@ -26,6 +26,8 @@ func everyOperation() (o operations) {
 	o.note("note", []byte("noted"))
 	o.add(opParcel, 1, 300)
 	o.add(opPlaced, 1, 70, 2)
+	o.add(opParcel, 2, 300)
+	o.borrow(2, []origin{{span{50, 1}, 3}})
 	o.add(opFreed, 200, 50, 1)
 	o.addNamed(opQueue, "a")
 	o.add(opFinished, 0, 3)
@@ -103,6 +105,8 @@ func FuzzOperations(f *testing.F) {
 				t.Fatalf("a snapshot changed the queue %q", name)
 			}
 		}
+		l.state.deletable(l.state.deadBlocks, len(l.state.returned))
+		clear(l.state.borrowed) // there is no stream to read them from
 		for _, p := range l.state.parcels {
 			p.content = content
 		}

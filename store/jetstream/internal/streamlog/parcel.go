@@ -14,6 +14,8 @@ import (
 type packed struct {
 	entries []*router.Entry
 	content []byte
+	// origins is nil unless all the entries come from the log.
+	origins []origin
 }
 
 // pack never mixes units, so that one that is held keeps no other's bytes in the stream.
@@ -28,7 +30,7 @@ func pack(entries []*router.Entry) (parcels []packed) {
 			count++
 		}
 		some := entries[:blockLength(entries[:count])]
-		parcels, entries = append(parcels, packed{some, encodeParcel(some)}), entries[len(some):]
+		parcels, entries = append(parcels, packed{entries: some, content: encodeParcel(some)}), entries[len(some):]
 	}
 	return parcels
 }
@@ -56,6 +58,7 @@ func (q *queue) ParkedUnits(from string, limit int) ([]router.ParkedUnit, error)
 // unpacking is a parcel that is being read.
 type unpacking struct {
 	parcel
+	origins []origin
 	mask    uint64
 	entries []*router.Entry
 }
@@ -79,7 +82,7 @@ func (q *queue) ReadParked(unit string, after router.Position, batch []*router.E
 				break
 			}
 			entry := parcels[parked.parcel].entries[parked.index]
-			entry.Position, entry.Parked, after = parked.position(), true, parked.position()
+			entry.Unit, entry.Position, entry.Parked, after = unit, parked.position(), true, parked.position()
 			batch, maxBytes = append(batch, entry), maxBytes-entry.Size()
 		}
 	}
@@ -102,7 +105,7 @@ func (q *queue) planReading(name string, after router.Position, limit int) (want
 			if len(parcels) == parallelRequests || cost >= pageBytes {
 				break
 			}
-			parcels[parked.parcel], cost = &unpacking{parcel: *parked.parcel}, cost+parked.parcel.cost
+			parcels[parked.parcel], cost = &unpacking{parcel: *parked.parcel, origins: q.log.state.borrowed[parked.parcel.id]}, cost+parked.parcel.cost
 		}
 		parcels[parked.parcel].mask |= 1 << parked.index
 		wanted = append(wanted, parked)
@@ -111,13 +114,24 @@ func (q *queue) planReading(name string, after router.Position, limit int) (want
 }
 
 func (l *Log) unpack(u *unpacking) (err error) {
+	if u.origins != nil {
+		err = l.readBorrowed(u)
+	} else {
+		err = l.readOwn(u)
+	}
+	if err == nil && u.mask>>len(u.entries) != 0 {
+		return malformed(u.at.first)
+	}
+	return err
+}
+
+func (l *Log) readOwn(u *unpacking) (err error) {
 	if u.content == nil {
 		if u.content, err = l.stream.read(l.alive, l.stream.lot(l.hold.Partition), u.at); err != nil {
 			return err
 		}
 	}
-	u.entries, err = readParcel(u.content, func(index int) bool { return u.mask>>index&1 != 0 })
-	if err != nil || u.mask>>len(u.entries) != 0 {
+	if u.entries, err = readParcel(u.content, func(index int) bool { return u.mask>>index&1 != 0 }); err != nil {
 		return malformed(u.at.first)
 	}
 	return nil

@@ -180,7 +180,7 @@ func TestUnwrittenFinishingDeletesNothing(t *testing.T) {
 	queue, change := l.Queue("a"), router.Change{}
 	entries := storetest.ReadAll(t, queue)
 	storetest.Park(&change, entries[0])
-	storetest.Park(&change, entries[3])
+	storetest.Park(&change, entries[3]).Position.Part = 1 // so that it cannot borrow
 	for _, change := range []router.Change{{Finished: entries[1:2]}, change, {Finished: entries[2:3]}} {
 		must(t, queue.Apply(&change))
 	}

@@ -4,6 +4,7 @@ package streamlog
 // takes a second copy before the first can go. So appends stop short of the account's
 // limit. If others fill it, or the limit is one that a client cannot see, there is the
 // ballast: whoever is refused deletes it, and nothing is appended until it is back.
+// Parking that is refused makes do without the copy (loan.go).
 
 import (
 	"context"

@@ -22,6 +22,7 @@ const (
 	opPark                  // unit seq part parcel index
 	opHold                  // unit reason seconds nanoseconds
 	opUnpark                // unit seq part
+	opBorrowed              // id list(span index)   in the place of opPlaced, and for no one queue
 )
 
 // operations builds a body.
@@ -64,6 +65,7 @@ type state struct {
 	freed, lotBytes int64
 	// The blocks and parcels that are finished, and may still be in the stream.
 	deadBlocks, deadParcels []span
+	loans
 }
 
 type queueState struct {
@@ -80,13 +82,16 @@ type parcel struct {
 	id   uint64
 	cost int64
 	live int
-	// It is in content until it has been written, and then at at.
+	// It is in content until it has been written, and then at at, unless it borrows.
 	at      span
 	content []byte
 }
 
 func newState() *state {
-	return &state{queues: map[string]*queueState{}, notes: map[string][]byte{}, parcels: map[uint64]*parcel{}}
+	return &state{
+		queues: map[string]*queueState{}, notes: map[string][]byte{}, parcels: map[uint64]*parcel{},
+		loans: loans{borrowed: map[uint64][]origin{}, lent: map[span]*loan{}},
+	}
 }
 
 func (s *state) queue(name string) *queueState {
@@ -118,6 +123,8 @@ func (s *state) apply(body []byte) error {
 			} else {
 				s.deadParcels = append(s.deadParcels, at)
 			}
+		case kind == opBorrowed:
+			s.applyBorrowed(&r)
 		case kind == opFreed:
 			s.freed += int64(r.Number())
 			s.deadBlocks = appendSome(s.deadBlocks, readSpan(&r))
@@ -170,6 +177,7 @@ func (s *state) applyToQueue(q *queueState, kind uint64, r *record.Reader) bool 
 			delete(s.parcels, p.id)
 			s.lotBytes -= p.cost
 			s.deadParcels = appendSome(s.deadParcels, p.at)
+			s.giveBack(p.id)
 		}
 	default:
 		return false
@@ -192,6 +200,7 @@ func (s *state) snapshot() (o operations) {
 		o.add(opParcel, id, uint64(p.cost))
 		o.add(opPlaced, id, p.at.first, p.at.count)
 	}
+	s.addTo(&o)
 	for name, q := range s.queues {
 		o.addNamed(opQueue, name)
 		o.add(opFrom, q.from)

@@ -20,8 +20,8 @@ type sweeper struct {
 	trimmed map[string]uint64
 }
 
-// deadCount counts the finished blocks and parcels since the log was opened.
-type deadCount struct{ blocks, parcels int }
+// deadCount counts the finished blocks and parcels, and the returned entries, since the log was opened.
+type deadCount struct{ blocks, parcels, returned int }
 
 // sweep never waits for the writer, which may be waiting for the room.
 func (l *Log) sweep() error {
@@ -32,14 +32,16 @@ func (l *Log) sweep() error {
 	l.mu.Lock()
 	trims := map[string]uint64{s.journal(partition): l.written.journalFrom, s.bodies(partition): l.written.journalFrom, s.identities(): l.written.identitiesFrom}
 	dead, state := l.written.dead, l.state
-	blocks, parcels := slices.Clone(state.deadBlocks[:dead.blocks-l.swept.blocks]), slices.Clone(state.deadParcels[:dead.parcels-l.swept.parcels])
+	finished, parcels := dead.blocks-l.swept.blocks, slices.Clone(state.deadParcels[:dead.parcels-l.swept.parcels])
+	blocks := state.deletable(state.deadBlocks[:finished], dead.returned-l.swept.returned)
+	l.swept.returned = dead.returned
 	if len(blocks) > 0 {
-		trims[s.blocks(partition)] = firstOf(state.deadBlocks[len(blocks):], l.oldestBlock())
+		trims[s.blocks(partition)] = firstOf(state.deadBlocks[finished:], l.oldestBlock())
 	}
 	if len(parcels) > 0 {
 		trims[s.lot(partition)] = firstOf(state.deadParcels[len(parcels):], l.oldestParcel())
 	}
-	if len(state.deadParcels) > len(parcels) {
+	if len(state.deadParcels) > len(parcels) || len(state.returned) > 0 {
 		l.writer.work.Raise() // one that left the lot while it was being placed is in no step yet
 	}
 	l.mu.Unlock()
@@ -65,7 +67,7 @@ func (l *Log) sweep() error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.state.deadBlocks = slices.Delete(l.state.deadBlocks, 0, len(blocks))
+	l.state.deadBlocks = slices.Delete(l.state.deadBlocks, 0, finished)
 	l.state.deadParcels = slices.Delete(l.state.deadParcels, 0, len(parcels))
 	l.swept = dead
 	l.changed.Wake()
@@ -80,9 +82,12 @@ func firstOf(spans []span, first uint64) uint64 {
 	return first
 }
 
-// oldestBlock is not after any block that a destination has yet to finish, named in the spec or not.
+// oldestBlock is not after any block that a destination has yet to finish, named in the spec or not, nor any that is lent.
 func (l *Log) oldestBlock() uint64 {
 	oldest := l.head.end
+	for at := range l.state.lent {
+		oldest = min(oldest, at.first)
+	}
 	for _, name := range l.head.names {
 		if q := l.state.queue(name); q.finished.count < l.head.appended(l.hold.Partition, name) {
 			oldest = min(oldest, q.from)

@@ -21,8 +21,8 @@ type unwritten struct {
 // step is whole decisions, of which only the first parks.
 type step struct {
 	operations operations
-	// parcels has nil for each that has been placed.
-	parcels []*parcel
+	// parcels has a zero for each that has been placed.
+	parcels []newParcel
 	bytes   int
 
 	// The rest is how the log stood at its end.
@@ -31,17 +31,27 @@ type step struct {
 	dead    deadCount
 }
 
+type newParcel struct {
+	*parcel
+	origins []origin
+}
+
 // placing is a parcel that has yet to be written.
 type placing struct {
-	*parcel
+	newParcel
 	step  *step
 	index int
+}
+
+// settle adds to the parcel's step where its entries are.
+func (p placing) settle(where operations) {
+	p.step.operations, p.step.parcels[p.index] = append(p.step.operations, where...), newParcel{}
 }
 
 func unplaced(steps []*step) (parcels []placing) {
 	for _, s := range steps {
 		for index, p := range s.parcels {
-			if p != nil {
+			if p.parcel != nil {
 				parcels = append(parcels, placing{p, s, index})
 			}
 		}
@@ -73,7 +83,7 @@ func (l *Log) decide(o operations, parcels []packed) error {
 	}
 	for i, p := range parcels {
 		if live := l.state.parcels[firstParcel+uint64(i)]; live != nil {
-			live.content, u.open.parcels = p.content, append(u.open.parcels, live)
+			live.content, u.open.parcels = p.content, append(u.open.parcels, newParcel{live, p.origins})
 			size += len(p.content)
 		}
 	}
@@ -92,7 +102,7 @@ func (l *Log) endStep() {
 	}
 	last := u.steps[len(u.steps)-1]
 	last.summary, last.wish = l.state.summarize(l.head), l.asked
-	last.dead = deadCount{l.swept.blocks + len(l.state.deadBlocks), l.swept.parcels + len(l.state.deadParcels)}
+	last.dead = deadCount{l.swept.blocks + len(l.state.deadBlocks), l.swept.parcels + len(l.state.deadParcels), l.swept.returned + len(l.state.returned)}
 }
 
 // takeSteps returns at least one step, and all that has been decided is in them.

@@ -100,6 +100,13 @@ func (l *Log) squeezeIn(steps []*step) error {
 	for one := range slices.Chunk(steps, 1) {
 		err := l.writeSteps(one, unplaced(one), nil)
 		if isFull(err) {
+			if borrows, fault := l.borrow(unplaced(one)); fault != nil {
+				return fault
+			} else if borrows {
+				err = l.writeSteps(one, unplaced(one), nil)
+			}
+		}
+		if isFull(err) {
 			l.writer.work.Raise()
 			return wake.After(l.alive, pollEvery)
 		}
@@ -159,8 +166,7 @@ func (l *Log) placeParcels(parcels []placing) (placed operations, err error) {
 	for i, at := range spans {
 		p, start := parcels[i], len(placed)
 		placed.add(opPlaced, p.id, at.first, at.count)
-		p.step.operations = append(p.step.operations, placed[start:]...)
-		p.step.parcels[p.index] = nil
+		p.settle(placed[start:])
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
