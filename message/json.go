@@ -63,7 +63,7 @@ func (w *formWriter) field(name string) []byte {
 func (w *formWriter) header(name string, header TextHeader) {
 	text, stated := w.Header(header)
 	if stated {
-		w.out = appendQuoted(w.field(name), text)
+		w.out = appendText(w.field(name), text)
 	}
 	if stated && text == "" {
 		w.properties = slices.Clone(w.properties)
@@ -73,8 +73,16 @@ func (w *formWriter) header(name string, header TextHeader) {
 
 func (w *formWriter) text(name, text string) {
 	if text != "" {
-		w.out = appendQuoted(w.field(name), text)
+		w.out = appendText(w.field(name), text)
 	}
+}
+
+// appendText writes text that is not UTF-8 as {"bytes":"/w=="}, since a JSON string would change it.
+func appendText(out []byte, text string) []byte {
+	if !utf8.ValidString(text) {
+		return BytesValue([]byte(text)).AppendJSON(out)
+	}
+	return appendQuoted(out, text)
 }
 
 func (w *formWriter) number(name string, number int64) {

@@ -119,7 +119,14 @@ func (r *formReader) expect(holds bool, wanted string, content gjson.Result) {
 	}
 }
 
-func (r *formReader) text(content gjson.Result) string { return strings.Clone(r.borrowedText(content)) }
+func (r *formReader) text(content gjson.Result) string {
+	if content.IsObject() {
+		if value, err := (&valueReader{limit: 1}).readValue(content, 0); err == nil && value.typ == TypeBytes {
+			return value.text
+		}
+	}
+	return strings.Clone(r.borrowedText(content))
+}
 
 func (r *formReader) borrowedText(content gjson.Result) string {
 	r.expect(content.Type == gjson.String, "text in quotes", content)

@@ -3,8 +3,10 @@ package message_test
 import (
 	"encoding/json"
 	"math"
+	"reflect"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"pgregory.net/rapid"
 
@@ -140,26 +142,67 @@ func FuzzJSONText(f *testing.F) {
 		var want strings.Builder
 		encoder := json.NewEncoder(&want)
 		encoder.SetEscapeHTML(false)
-		err := encoder.Encode(struct {
-			ID         string `json:"id,omitempty"`
-			Persistent bool   `json:"persistent"`
-		}{text, true})
-		if got := string((&message.Message{ID: text}).AppendJSON(nil)) + "\n"; err != nil || got != want.String() {
+		err := encoder.Encode(map[string]any{text: nil})
+		if got, _ := (message.Properties{{Name: text}}).MarshalJSON(); err != nil || string(got)+"\n" != want.String() {
 			t.Errorf("got %s, want %s", got, &want)
 		}
 	})
 }
 
+func TestFieldsThatAreNotUTF8KeepTheirBytes(t *testing.T) {
+	const latin1 = "Z\xfcrich"
+	sent, got := message.Message{
+		ID: latin1, CorrelationID: latin1, Type: latin1, GroupID: latin1, UserID: latin1, ContentType: latin1, ContentEncoding: latin1,
+		ReplyTo: message.Address{Kind: message.Queue, Name: latin1},
+	}, message.Message{}
+	if err := got.UnmarshalJSON(sent.AppendJSON(nil)); err != nil || !reflect.DeepEqual(got, sent) {
+		t.Errorf("%s was read as %+v: %v", sent.AppendJSON(nil), got, err)
+	}
+}
+
+func TestFloodsOfValuesAreRefused(t *testing.T) {
+	list := func(values int) string { return "[" + strings.Repeat("0,", values-2) + "0]" }
+	var m message.Message
+	if err := m.UnmarshalJSON([]byte(`{"properties":{"a":` + list(message.MaxProperties) + `}}`)); err != nil {
+		t.Errorf("at the limit: %v", err)
+	}
+	for _, field := range []string{"properties", "annotations"} {
+		err := m.UnmarshalJSON([]byte(`{"` + field + `":{"b":1,"a":` + list(message.MaxProperties) + `}}`))
+		if err == nil || !strings.Contains(err.Error(), "more than 250000 values") {
+			t.Errorf("%s: %v", field, err)
+		}
+	}
+}
+
+// FuzzJSONForm checks that whatever is read is written so that it reads the same, but for untyped text.
 func FuzzJSONForm(f *testing.F) {
 	f.Add([]byte(`{"kind":"map","properties":{"a":{"map":{"b":[1,{"string":{"bytes":"/w=="}}]}}},"body_base64":"/w=="}`))
+	f.Add([]byte(`{"id":{"bytes":"/w=="},"type":"","unit":"u","priority":0,"persistent":false,"reply_to":"topic://t","timestamp":-1,"group_seq":2,` +
+		`"properties":{"JMSType":1,"f":{"float":0.1},"d":-0.0,"u":{"untyped":"7"}},"annotations":{"a":{"array":[{"int":1}]}},"body":"\u0000"}`))
 	f.Fuzz(func(t *testing.T, line []byte) {
 		var m, again message.Message
-		if json.Unmarshal(line, &m) != nil {
+		if !utf8.Valid(line) || m.UnmarshalJSON(line) != nil {
 			return
 		}
-		written, err := m.MarshalJSON()
-		if err != nil || json.Unmarshal(written, &again) != nil || string(again.Body) != string(m.Body) || again.Kind != m.Kind {
+		written := m.AppendJSON(nil)
+		if err := again.UnmarshalJSON(written); err != nil || !reflect.DeepEqual(essence(m), essence(again)) {
 			t.Errorf("%s was written as %s: %v", line, written, err)
 		}
 	})
+}
+
+func essence(m message.Message) []any {
+	values := map[string]string{}
+	for _, property := range m.Properties {
+		if property.Value.Type() == message.TypeUntyped {
+			property.Value = message.StringValue(property.Value.Raw())
+		}
+		values["property "+property.Name] = property.Value.Type().String() + " " + property.Value.String()
+	}
+	for _, annotation := range m.Annotations {
+		values["annotation "+annotation.Name] = annotation.Value.Type().String() + " " + annotation.Value.String()
+	}
+	body := string(m.Body)
+	m.Properties, m.Annotations, m.Body = nil, nil, nil
+	return []any{m, values, body}
 }

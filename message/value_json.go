@@ -53,9 +53,7 @@ func (v Value) appendTaggedContent(out []byte) []byte {
 	case TypeMap:
 		return appendMapJSON(out, v.Items())
 	case TypeString, TypeUntyped, TypeSymbol:
-		if !utf8.ValidString(v.text) {
-			return BytesValue([]byte(v.text)).AppendJSON(out)
-		}
+		return appendText(out, v.text)
 	case TypeFloat, TypeDouble:
 		if v.isFinite() {
 			return append(out, v.String()...)

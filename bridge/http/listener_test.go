@@ -5,8 +5,11 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"net/http"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -243,5 +246,36 @@ func TestEachPostedMessageHasAnIdentityOfItsOwn(t *testing.T) {
 	}
 	if len(origins) != 1+4 {
 		t.Errorf("four messages have %d identities", len(origins)-1)
+	}
+}
+
+func TestAnyTextSurvivesFromRouterToRouter(t *testing.T) {
+	l := listen(t, httpbridge.ListenOptions{})
+	source, random := attach(t, l, "r", message.Address{Kind: message.Topic, Name: ">"}, 10), rand.New(rand.NewPCG(1, 2))
+	texts := []string{
+		"a", "A", "Ab-Cd", "ab-cd", "", " x", "a\r\nb: c", "é", "\xff", "a:b", "\x00", "\t", "a, b", "%41", "Pragma", "no-cache", "Transfer-Encoding", "chunked",
+		"Trailer", "Connection", "close", "Content-Length", "Content-type", "Expect", "Origin", "User-Agent", "ROUTER_META", "Ce-Id", "identity",
+	}
+	text := func() string { return texts[random.IntN(len(texts))] }
+	for _, name := range []string{"a b", "a/b", "a?b#c", "a%2Fb", "é\r\n", "a//b"} {
+		address := message.Address{Kind: message.Topic, Name: name}
+		sink, results := openSink(t, httpbridge.Webhook(bridge.Endpoint{URL: l.URL()}, httpbridge.WebhookOptions{}), address)
+		for ref := range uint64(50) {
+			sent := envelope(ref, "", text())
+			m := sent.Message
+			m.ID, m.GroupID, m.ContentType, m.ContentEncoding, m.Destination = text(), text(), text(), text(), address
+			for range random.IntN(6) {
+				m.Properties.Set(text(), message.UntypedValue(text()))
+			}
+			send(t, sink, sent)
+			got := accept(t, source)
+			results.expect(t, ref, bridge.Accepted)
+			for _, m := range []*message.Message{m, got} {
+				slices.SortFunc(m.Properties, func(a, b message.Property) int { return strings.Compare(a.Name, b.Name) })
+			}
+			if !reflect.DeepEqual(got, m) {
+				t.Fatalf("sent %#v\ngot  %#v", m, got)
+			}
+		}
 	}
 }

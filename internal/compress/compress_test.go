@@ -198,6 +198,33 @@ func TestDamageIsNamed(t *testing.T) {
 	}
 }
 
+// FuzzZstd holds the growing of room to a decoder that streams.
+func FuzzZstd(f *testing.F) {
+	writer, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<17))
+	for _, plain := range [][]byte{text(300), bytes.Repeat([]byte("héllo "), 30_000)} {
+		var streamed bytes.Buffer
+		writer.Reset(&streamed)
+		_, _ = writer.Write(plain)
+		_ = writer.Close()
+		f.Add(streamed.Bytes(), uint32(len(plain)))
+		f.Add(append(shrink(f, compress.Zstd, plain), streamed.Bytes()...), uint32(len(plain)*3/2))
+	}
+	reader, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8<<20))
+	f.Fuzz(func(t *testing.T, frames []byte, size uint32) {
+		limit := int(size % (1 << 20))
+		got, err := compress.Zstd.Decompress(frames, limit)
+		_ = reader.Reset(bytes.NewReader(frames))
+		want, damage := io.ReadAll(io.LimitReader(reader, 2<<20))
+		switch {
+		case len(got) > limit:
+			t.Errorf("got %d bytes within %d", len(got), limit)
+		case damage != nil, len(frames) == 0:
+		case len(want) > limit && err == nil, len(want) <= limit && (err != nil || !bytes.Equal(got, want)):
+			t.Errorf("%d bytes within %d: got %d, %v", len(want), limit, len(got), err)
+		}
+	})
+}
+
 func BenchmarkCompress(b *testing.B) {
 	for _, algorithm := range algorithms {
 		for _, size := range []int{100, 1 << 10, 64 << 10, 16 << 20} {

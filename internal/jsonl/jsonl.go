@@ -102,10 +102,17 @@ func decode(text []byte) (*message.Message, error) {
 	}
 	m := new(message.Message)
 	err := m.UnmarshalJSON(text)
-	if _, malformed := errors.AsType[*json.SyntaxError](err); malformed {
+	switch _, malformed := errors.AsType[*json.SyntaxError](err); {
+	case err == nil:
+		return m, nil
+	case bytes.IndexByte(text, 0) >= 0:
+		return nil, errors.New("it has NUL bytes, as UTF-16 with no byte-order mark does: save the file as UTF-8")
+	case bytes.TrimSpace(text)[0] == '[':
+		return nil, fmt.Errorf("%w (`jq -c '.[]'` puts each item of an array on a line)", err)
+	case malformed:
 		return nil, fmt.Errorf("not one whole JSON object: %w (each message takes one line, as `jq -c` writes it)", err)
 	}
-	return m, err
+	return nil, err
 }
 
 // loneSurrogate returns the first \uXXXX that is half of a pair and lacks the other.

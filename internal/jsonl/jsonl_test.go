@@ -2,6 +2,7 @@ package jsonl
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -51,7 +52,7 @@ func TestBadLines(t *testing.T) {
 	for line, cause := range map[string]string{
 		"{\"body\":\"\xe9\"}": "not valid UTF-8", `{"body":"\ud83d!"}`: `\ud83d is half`, `{"body":"\ude00\ud83d"}`: `\ude00 is half`,
 		`{"body":"a"`: "not one whole", `{} {}`: "not one whole", `hello\`: "not one whole", strings.Repeat("[", 100_000): "depth",
-		`null`: "not null", `[{}]`: "not a JSON array", `{"bdy":"a"}`: `"bdy"`,
+		`null`: "not null", `[{}]`: "not a JSON array", `{"bdy":"a"}`: `"bdy"`, ` [`: "jq -c '.[]'", "{\x00}\x00": "UTF-16",
 	} {
 		for _, mark := range []string{"", "\ufeff"} {
 			got, err := read(strings.NewReader(mark+"{}\n"+line+"\n{}\n"), MaxLine)
@@ -76,6 +77,28 @@ func TestFailedReadIsNotTheEnd(t *testing.T) {
 	if got != "1:" || !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("got %q, %v", got, err)
 	}
+}
+
+// FuzzText holds the reading of strings to encoding/json, which differs only in mending what is refused here.
+func FuzzText(f *testing.F) {
+	for _, text := range []string{`a\"\\\/\b\f\n\r\t\u0000`, `\ud83d\ude00\u00e9`, `\ud83d\u0041`, `\\ud83d`, `\udc00`, "\xff", "\t"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		var want string
+		quoted := `"` + text + `"`
+		if json.Unmarshal([]byte(quoted), &want) != nil {
+			return
+		}
+		m, err := decode(fmt.Appendf(nil, `{"id":%[1]s,"body":%[1]s,"annotations":{%[1]s:%[1]s}}`, quoted))
+		mended := strings.Count(want, "\ufffd") > strings.Count(text, "\ufffd")+strings.Count(strings.ToLower(text), `\ufffd`)
+		switch {
+		case err != nil && !strings.Contains(want, "\ufffd"), err == nil && mended:
+			t.Errorf("%s gave %v", quoted, err)
+		case err == nil && (m.ID != want || string(m.Body) != want || m.Annotations[0].Name != want || m.Annotations[0].Value.Raw() != want):
+			t.Errorf("%s was read as %+v", quoted, m)
+		}
+	})
 }
 
 func BenchmarkLines(b *testing.B) {
