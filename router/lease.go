@@ -59,14 +59,3 @@ type Lease interface {
 	// Release comes last, once, after the log is closed.
 	Release()
 }
-
-// Roster says which replicas a route has, and what each does.
-type Roster struct {
-	// Self is this replica's name, and Replicas has all of them, sorted.
-	Self     string   `json:"self"`
-	Replicas []string `json:"replicas"`
-	// Holders has the replica of each partition, or "" where it has none.
-	Holders []string `json:"holders"`
-	// Trouble says why the store cannot be reached or used, and is empty when it can.
-	Trouble string `json:"trouble,omitempty"`
-}

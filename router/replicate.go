@@ -2,8 +2,6 @@ package router
 
 import (
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -127,42 +125,4 @@ func (p *Pipeline) removeShift(ended *shift) {
 		p.pastCounts[i].addCounts(counts[i])
 	}
 	p.shifts = slices.DeleteFunc(slices.Clone(p.shifts), func(s *shift) bool { return s == ended })
-}
-
-// Roster says who holds the partitions. It is nil without a shared store.
-func (p *Pipeline) Roster() *Roster {
-	if p.route.Keeping.Shared == nil {
-		return nil
-	}
-	p.mu.Lock()
-	replica, failures := p.replica, maps.Clone(p.shiftErrors)
-	p.mu.Unlock()
-	if replica == nil {
-		return &Roster{Trouble: "connecting"}
-	}
-	roster := replica.Roster()
-	for partition, holder := range roster.Holders {
-		if err := failures[partition]; err != nil && roster.Trouble == "" && (holder == "" || holder == roster.Self) {
-			roster.Trouble = fmt.Sprintf("partition %d: %v", partition, err)
-		}
-	}
-	return &roster
-}
-
-// Others lists the other replicas that hold partitions.
-func (r *Roster) Others() []string {
-	if r == nil {
-		return nil
-	}
-	others := slices.DeleteFunc(slices.Clone(r.Holders), func(holder string) bool { return holder == "" || holder == r.Self })
-	slices.Sort(others)
-	return slices.Compact(others)
-}
-
-// whoReads explains why a replica that does not hold partition zero has no source.
-func (r *Roster) whoReads() string {
-	if len(r.Holders) == 0 || r.Holders[0] == "" || r.Holders[0] == r.Self {
-		return "no replica reads the source just now"
-	}
-	return fmt.Sprintf("replica %q reads the source", r.Holders[0])
 }

@@ -98,22 +98,25 @@ func replicaLines(roster *router.Roster) (lines []string) {
 	if roster == nil {
 		return nil
 	}
-	partitions := map[string][]string{}
-	for partition, holder := range roster.Holders {
-		partitions[holder] = append(partitions[holder], strconv.Itoa(partition))
+	spell := func(partitions []int) string {
+		var numbers []string
+		for _, partition := range partitions {
+			numbers = append(numbers, strconv.Itoa(partition))
+		}
+		return english.PluralWord(len(numbers), "partition", "") + " " + strings.Join(numbers, ", ")
 	}
 	for _, name := range roster.Replicas {
 		work := "standby"
-		if held := partitions[name]; held != nil {
-			work = english.PluralWord(len(held), "partition", "") + " " + strings.Join(held, ", ")
+		if held := roster.PartitionsOf(name); held != nil {
+			work = spell(held)
 		}
 		if name == roster.Self {
 			name += " (this one)"
 		}
 		lines = append(lines, "replica "+name+": "+work)
 	}
-	if free := partitions[""]; free != nil {
-		lines = append(lines, "no replica yet: "+english.PluralWord(len(free), "partition", "")+" "+strings.Join(free, ", "))
+	if free := roster.PartitionsOf(""); free != nil {
+		lines = append(lines, "no replica yet: "+spell(free))
 	}
 	return lines
 }
