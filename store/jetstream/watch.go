@@ -131,7 +131,12 @@ func (s *Store) attend(core *nats.Conn) error {
 	if err != nil {
 		return err
 	}
-	if old := s.site.Swap(found); found.lease != s.options.Lease && (old == nil || old.lease != found.lease) {
+	old := s.site.Swap(found)
+	if old == nil && found.replicas == 1 && s.options.Replicas == 0 {
+		s.options.Logger.Warn("the store has one copy, on a single NATS server, which loses up to two minutes of messages in a power cut; " +
+			"give the server sync_interval: always, and then say replicas = 1 in the store block")
+	}
+	if found.lease != s.options.Lease && (old == nil || old.lease != found.lease) {
 		s.options.Logger.Warn("the store keeps the lease time of the replicas that are running; to change it, stop them all", "lease", found.lease)
 	}
 	for wake.After(s.life, gatherJoins) == nil {

@@ -31,6 +31,7 @@ var cases = map[string]func(*testing.T, Place){
 	"BadChangeChangesNothing":  badChangeChangesNothing,
 	"RoutesAndNotesAreApart":   routesAndNotesAreApart,
 	"UnitsWithCommonBeginning": unitsWithCommonBeginning,
+	"OddNamesStayApart":        oddNamesStayApart,
 }
 
 func entriesComeBackWhole(t *testing.T, place Place) {

@@ -167,6 +167,10 @@ func (t *tally) newBlock(entries []*router.Entry, numbers map[string]uint32) *bl
 // deliver acts on a commit. The holder's own queues get their entries as they were appended.
 func (l *Log) deliver(s *sealed) {
 	l.mu.Lock()
+	if warnAt := l.spec.MaxSize / 4 * 3; l.head.identityBytes() < warnAt && s.head.identityBytes() >= warnAt {
+		l.stream.logger.Warn("identities have taken three quarters of their quota, and the route will wait when it is full; shorten dedupe_window or raise max_size",
+			"identities", s.head.recorded-s.head.forgotten)
+	}
 	l.hearHead(s.head)
 	for _, own := range s.own {
 		own.at.first += s.head.end - uint64(len(s.pieces))

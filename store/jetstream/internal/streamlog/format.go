@@ -172,6 +172,15 @@ func (h *head) append(out []byte) []byte {
 	return out
 }
 
+// mostHeadBytes is what a journal record takes without its body, while no count is above 10^12.
+func mostHeadBytes(spec router.LogSpec) int {
+	size := 256 + spec.Partitions*(10+6*len(spec.Destinations))
+	for _, name := range spec.Destinations {
+		size += 2*len(name) + 32
+	}
+	return size
+}
+
 func readHead(r *record.Reader) *head {
 	return &head{
 		Layout: Layout{ID: r.Key(), Partitions: int(r.Number())},

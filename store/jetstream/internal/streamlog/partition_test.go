@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -136,10 +137,13 @@ func TestQuotaCountsEveryPartition(t *testing.T) {
 func TestIdentitiesHaveAQuotaOfTheirOwn(t *testing.T) {
 	spec := storetest.Spec("a")
 	spec.MaxSize, spec.DedupeWindow = 10*identityCost, time.Second
-	l := newSite(t).open(spec, Hold{})
+	var logged strings.Builder
+	o := newSite(t).options(spec)
+	o.Logger = slog.New(slog.NewTextHandler(&logged, nil))
+	l := openWith(t, o, Hold{})
 	storetest.Append(t, l, append(manyIdentified(0, 10), storetest.Entry("held", "a"))...)
-	if usage := l.Usage(); !strings.Contains(usage.Full, "dedupe_window") {
-		t.Fatalf("usage is %+v", usage)
+	if usage := l.Usage(); !strings.Contains(usage.Full, "dedupe_window") || !strings.Contains(logged.String(), "three quarters") {
+		t.Fatalf("usage is %+v, and the log %q", usage, logged.String())
 	}
 	storetest.Append(t, l, storetest.Entry("room", "a")) // with nobody to call Age
 	storetest.Eventually(t, "the identities are deleted", func() bool { return l.count(t, l.stream.identities()) == 0 })

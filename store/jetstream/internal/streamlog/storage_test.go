@@ -3,6 +3,7 @@ package streamlog
 import (
 	"fmt"
 	"math"
+	"strings"
 	"testing"
 	"time"
 
@@ -183,6 +184,24 @@ func TestDeletedStream(t *testing.T) {
 	storetest.Eventually(t, "the idle holder notices", func() bool { return idle.fault() != nil })
 	wantErr(t, idle.fault(), ErrGone)
 	storetest.Expect(t, again.Queue("a"))
+}
+
+func TestTheWidestRouteFitsAndAWiderIsRefused(t *testing.T) {
+	s, spec := newSite(t), partitioned(MaxPartitions)
+	for i := range 500 {
+		spec.Destinations = append(spec.Destinations, fmt.Sprintf("%0100d", i))
+	}
+	var entries []*router.Entry
+	for partition := range MaxPartitions {
+		entries = append(entries, inPartition(partition, MaxPartitions, storetest.Entry("1", spec.Destinations...)))
+	}
+	l := s.open(spec, Hold{})
+	storetest.Append(t, l, entries...)
+	storetest.Expect(t, l.Queue(spec.Destinations[499]), "1")
+
+	spec.Destinations = append(spec.Destinations, strings.Repeat("long", 10_000))
+	_, err := Declare(t.Context(), s.options(spec))
+	wantText(t, err, "max_payload")
 }
 
 func TestUnfitStreamsAreRefused(t *testing.T) {

@@ -111,6 +111,10 @@ func (s *stream) declare(ctx context.Context, o Options) (Layout, error) {
 	if err != nil {
 		return Layout{}, err
 	}
+	if needed, room := mostHeadBytes(o.Spec), int(s.conn.MaxPayload())-headerRoom-s.piece/2; needed > room {
+		return Layout{}, fmt.Errorf("its %d destinations with their names and partitions may need %d bytes in each commit, and the server's max_payload leaves %d",
+			len(o.Spec.Destinations), needed, room)
+	}
 	if state.LastSeq < s.config.FirstSeq {
 		first := journalRecord{number: 1, head: &head{Layout: Layout{Partitions: max(o.Spec.Partitions, 1)}, nextSeq: 1}}
 		_, _ = rand.Read(first.head.ID[:]) // never fails
