@@ -20,11 +20,11 @@ func TestFleetSurvivesEachFault(t *testing.T) {
 	cluster := testbroker.PrivateCluster(t)
 	anyNode := throughAnyNode(t, cluster)
 	from, atLeastOnce := cluster.Stream(t, testbroker.QueueOptions{}), forgetful(t, cluster)
-	// Doubts are settled by reading the first, by the second's table of duplicates, and by ActiveMQ's markers.
-	kept, consumed, activeMQ := forgetful(t, cluster), cluster.Queue(t), testbroker.ActiveMQ.Shared(t).Queue(t)
+	// Doubts are settled by reading the streams, and by ActiveMQ's markers. A work queue would leave some to an operator after an election.
+	kept, deduplicating, activeMQ := forgetful(t, cluster), cluster.Stream(t, testbroker.QueueOptions{}), testbroker.ActiveMQ.Shared(t).Queue(t)
 
 	f := newFleet(t, cluster, 3, strings.Replace(brokerBlock("activemq", slowed(t, activeMQ)), "60s", "6s", 1)+
-		fleetRoute("exactly", from, partitions, `guarantee = "exactly_once"`, toBlock("cluster", kept), toBlock("cluster", consumed), toBlock("activemq", activeMQ))+
+		fleetRoute("exactly", from, partitions, `guarantee = "exactly_once"`, toBlock("cluster", kept), toBlock("cluster", deduplicating), toBlock("activemq", activeMQ))+
 		fleetRoute("least", from, partitions, toBlock("cluster", atLeastOnce)))
 	for _, r := range f.running {
 		// Every step then takes so long that a fault finds messages at each.
@@ -33,7 +33,7 @@ func TestFleetSurvivesEachFault(t *testing.T) {
 		}
 	}
 	audits := []*audit{endless.watch(t, activeMQ)}
-	for _, queue := range []*testbroker.Queue{kept, consumed, atLeastOnce} {
+	for _, queue := range []*testbroker.Queue{kept, deduplicating, atLeastOnce} {
 		audits = append(audits, endless.watchThrough(t, anyNode, queue))
 	}
 	load := startLoad(t, anyNode(from), from, audits...)
@@ -59,7 +59,7 @@ func TestFleetSurvivesEachFault(t *testing.T) {
 		inject func() (mend func())
 	}{
 		{"a killed router", ofRouter((*replica).kill, (*replica).start)},
-		{"a killed leader", ofLeader(consumed, (*testbroker.Node).Kill, func(node *testbroker.Node) { must(t, node.Start()) })},
+		{"a killed leader", ofLeader(deduplicating, (*testbroker.Node).Kill, func(node *testbroker.Node) { must(t, node.Start()) })},
 		{"a frozen router", ofRouter((*replica).freeze, (*replica).thaw)},
 		{"a router cut off", ofRouter(func(r *replica) { r.network.Isolate() }, func(r *replica) { r.network.Rejoin() })},
 		{"a leader cut off", ofLeader(kept, cluster.Isolate, cluster.Rejoin)},
@@ -83,7 +83,7 @@ func TestFleetSurvivesEachFault(t *testing.T) {
 		r.stop()
 	}
 	expectStoredOnce(t, kept, sent)
-	expectStoredOnce(t, consumed, sent)
+	expectStoredOnce(t, deduplicating, sent)
 	audits[0].endOnce()
 	expectEmpty(t, activeMQ)
 	t.Logf("%d messages; at_least_once repeated %d", sent, int(streamState(t, atLeastOnce).LastSeq)-sent)
