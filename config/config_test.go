@@ -116,7 +116,7 @@ func TestEachMistakeIsOneProblemWithASuggestion(t *testing.T) {
 		route("") + "broker \"c\" {\nurl = \"http://x\"\nheaders = { a = \"b\\r\\nc: d\" }\n}":        `line break`,
 		route("to \"a\" {\nqueue = \"x\"\nrate = \"5/week\"\n}"):                                      `messages a second`,
 		route("") + `broker "c" { url = "failover:(tcp://x:61616)" }`:                                 `stomp://host:61613`,
-		route("") + `broker "c" { url = "amqp://x?producers=stomp" }`:                                 `no options`,
+		route("") + `broker "c" { url = "amqp://x?heartbeat=5" }`:                                     `no options`,
 		route(`filter "f" { module = "." }`):                                                          `"filter.wasm"`,
 		route(`tries = 0`):                                                                            `from 1 to 1000`,
 		route(`tries = 1.5`):                                                                          `whole number`,
@@ -214,12 +214,6 @@ func TestSecretsAreNeverShown(t *testing.T) {
 func TestADefaultThatIsASecretIsNotShown(t *testing.T) {
 	if report := problemsOf(t, route("")+"variable \"mq_password\" {\ndefault = \"\\qhunter2\"\n}").Error(); strings.Contains(report, "hunter2") {
 		t.Error(report)
-	}
-}
-
-func TestSTOMPKeepsItsOneOption(t *testing.T) {
-	if broker, err := config.ParseBrokerURL("stomp://u:p@x?producers=stomp"); err != nil || broker.URL.String() != "stomp://x?producers=stomp" {
-		t.Errorf("got %+v, %v", broker, err)
 	}
 }
 

@@ -24,7 +24,7 @@ func (d *decoder) checkCycles() {
 			if to.When != nil || to.Otherwise || len(to.Filters) > 0 {
 				continue
 			}
-			for _, next := range readers.near(to.Place) {
+			for _, next := range readers.near(to.Place, route.From.Address.Name) {
 				if done[next] || !to.feeds(next.From.Place, true) {
 					continue
 				}
@@ -40,54 +40,6 @@ func (d *decoder) checkCycles() {
 	for _, route := range d.config.Routes {
 		visit(route)
 	}
-}
-
-// readerIndex has the routes by their source: its address, or what comes before its first wildcard.
-// Under "" on a server are all its routes with a wildcard.
-type readerIndex map[readerKey][]*Route
-
-type readerKey struct {
-	host, name string
-	isPrefix   bool
-}
-
-func indexReaders(routes []*Route) readerIndex {
-	index := readerIndex{}
-	for _, route := range routes {
-		for _, from := range route.From.Each() {
-			if !from.isValid() {
-				continue
-			}
-			keys := []readerKey{{from.Broker.URL.Host, from.Address.Name, false}}
-			segments := strings.Split(from.Address.Name, ".")
-			if wild := slices.IndexFunc(segments, hasWildcard); wild >= 0 {
-				keys = append(keys, readerKey{from.Broker.URL.Host, strings.Join(segments[:wild], "."), true}, readerKey{host: from.Broker.URL.Host})
-			}
-			for _, key := range keys {
-				index[key] = append(index[key], route)
-			}
-		}
-	}
-	return index
-}
-
-// near lists the routes that a place may feed, so that not every two routes need be compared.
-func (index readerIndex) near(place Place) (routes []*Route) {
-	for _, to := range place.Each() {
-		if !to.isValid() {
-			continue
-		}
-		host, segments := to.Broker.URL.Host, strings.Split(to.Address.Name, ".")
-		routes = append(routes, index[readerKey{host, to.Address.Name, false}]...)
-		if strings.Contains(to.Address.Name, "${source.address}") {
-			routes = append(routes, index[readerKey{host: host}]...)
-			continue
-		}
-		for count := range segments {
-			routes = append(routes, index[readerKey{host, strings.Join(segments[:count], "."), true}]...)
-		}
-	}
-	return routes
 }
 
 func (d *decoder) reportCycle(closing *To, cycle []*Route) {

@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -116,6 +117,19 @@ func TestDigestsChangeOnlyWithWhatARouteDependsOn(t *testing.T) {
 	} {
 		if r, f := digests(edit.text, edit.secret, edit.module); (r != route) != edit.newRoute || (f != filter) != edit.newFilter {
 			t.Errorf("%+v: the route changed: %v, the filter: %v", edit, r != route, f != filter)
+		}
+	}
+}
+
+func TestWildcardsThatKeepTheirAddressLoopOnlyIfTheyOverlap(t *testing.T) {
+	twoWay := func(there, back string) string {
+		const form = "route %q {\nfrom %[1]q { queue = %q }\nto %q { queue = \"${source.address}\" }\n}\n"
+		return brokers + `broker "c" { url = "nats://c.example" }` + "\n" + fmt.Sprintf(form, "a", there, "c") + fmt.Sprintf(form, "c", back, "a")
+	}
+	mustLoad(t, "router.hcl", twoWay("orders.>", "replies.>"))
+	for _, back := range []string{"orders.>", "orders.eu.>", "*.eu"} {
+		if report := problemsOf(t, twoWay("orders.>", back)).Error(); !strings.Contains(report, "cycle") {
+			t.Errorf("for %s: %s", back, report)
 		}
 	}
 }

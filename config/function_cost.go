@@ -39,6 +39,11 @@ func textOf(value cty.Value) string {
 	return value.AsString()
 }
 
+// argumentsCost is for numbers that were given as text, and so paid for only as that.
+func argumentsCost(arguments []cty.Value) (float64, error) {
+	return float64(costOf(cty.TupleVal(arguments))), nil
+}
+
 func replaceCost(arguments []cty.Value) (float64, error) {
 	return float64(strings.Count(textOf(arguments[0]), textOf(arguments[1]))) * float64(len(textOf(arguments[2]))), nil
 }

@@ -37,9 +37,11 @@ func TestExpressionsThatBlowUpAreRefused(t *testing.T) {
 		fmt.Sprintf(`replace(%s, " ", %[1]s)`, mega):                      budget,
 		fmt.Sprintf(`join(%s, range(1000))`, mega):                        budget,
 		fmt.Sprintf(`split("", replace(%s, " ", "0123456789"))`, mega):    budget,
-		`1e99999999`:              budget,
-		`tonumber("1e-99999999")`: budget,
-		`toset(flatten([for i in range(100) : range(1000)]))`: budget,
+		`range("1e99999999", "2e99999999")`:                               budget,
+		`"` + strings.Repeat("$ ", 20_000) + `"`:                          "text that is too long",
+		`1e99999999`:                                                      budget,
+		`tonumber("1e-99999999")`:                                         budget,
+		`toset(flatten([for i in range(100) : range(1000)]))`:             budget,
 	} {
 		if report := problemsOf(t, route("order_by = "+expression)).Error(); !strings.Contains(report, "has a problem") || !strings.Contains(report, want) {
 			t.Errorf("want one problem with %q for %.100s\ngot: %.500s", want, expression, report)
@@ -53,7 +55,7 @@ func manyRoutes(blocks, each int) string {
 		text += fmt.Sprintf(`route "r%d" {
   for_each = distinct(flatten([for i in range(%d) : formatlist("${i}-%%d", range(100))]))
   from "a" { queue = "in%[1]d.${each.key}.>" }
-  to "a" { queue = "out.${each.key}" }
+  to "a" { queue = "out.${source.address}" }
 }
 `, i, each/100)
 	}

@@ -16,6 +16,8 @@ const (
 	maxNesting    = 64
 	mostOperators = 256
 	longestNumber = 400
+	// mostPieces bounds the lines and ${...} of one text, which take quadratic time to join.
+	mostPieces = 10_000
 )
 
 // parse reads one file. What is wrong with it is reported, and left out.
@@ -94,6 +96,8 @@ type nesting []struct {
 	closer hclsyntax.TokenType
 	// operators counts those of the expression that is being read in this bracket.
 	operators int
+	// pieces counts those of its latest text.
+	pieces int
 }
 
 var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
@@ -104,6 +108,12 @@ var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
 func (n *nesting) follow(token hclsyntax.TokenType) (summary, suggestion string) {
 	inner := &(*n)[len(*n)-1]
 	switch token {
+	case hclsyntax.TokenOQuote, hclsyntax.TokenOHeredoc:
+		inner.pieces = 0
+	case hclsyntax.TokenQuotedLit, hclsyntax.TokenStringLit, hclsyntax.TokenTemplateInterp:
+		if inner.pieces++; inner.pieces > mostPieces {
+			return "A text that is too long", fmt.Sprintf("It may have %d lines, $ and %% in all. Read it with file().", mostPieces)
+		}
 	case inner.closer:
 		*n = (*n)[:len(*n)-1]
 	case hclsyntax.TokenComma, hclsyntax.TokenEqual:

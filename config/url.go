@@ -65,9 +65,8 @@ func ParseBrokerURL(text string) (*Broker, error) {
 	if _, err := strconv.ParseUint(parsed.Port(), 10, 16); err != nil && parsed.Port() != "" {
 		return nil, errors.New("its port must be at most 65535")
 	}
-	mayHaveQuery := broker.Protocol == HTTP || broker.Protocol == STOMP && parsed.RawQuery == "producers=stomp"
-	if parsed.RawQuery != "" && !mayHaveQuery || parsed.Fragment != "" {
-		return nil, errors.New("it takes no options after a ? or #, but for producers=stomp on STOMP")
+	if parsed.RawQuery != "" && broker.Protocol != HTTP || parsed.Fragment != "" {
+		return nil, errors.New("it takes no options after a ? or #")
 	}
 	parsed.Host = strings.ToLower(parsed.Host)
 	broker.URL = parsed
