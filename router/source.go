@@ -28,6 +28,11 @@ func (s *shift) readSource(ctx context.Context) {
 	}
 	pace := newReconnector(from.Reader.Owner + s.route.Name)
 	fruitless := 0
+	pauseForWear := func(reason string, lastError error) {
+		s.pipeline.logger.Error(reason+"; `router resume` goes on", "last_error", lastError)
+		s.pipeline.running.shut(reason)
+		spec.Resumed = true // by the time that it is next used
+	}
 	for s.pipeline.running.wait(ctx) && s.awaitSinks(ctx) {
 		source, err := open(ctx, from.Place, func(ctx context.Context) (bridge.Source, error) {
 			return from.Broker.OpenSource(ctx, spec)
@@ -40,6 +45,11 @@ func (s *shift) readSource(ctx context.Context) {
 			_ = wake.After(ctx, standbyRetry)
 			continue
 		}
+		if errors.Is(err, bridge.ErrWorn) {
+			s.pipeline.source.down(err)
+			pauseForWear("paused, since "+bridge.ErrWorn.Error(), err)
+			continue
+		}
 		if err != nil {
 			if ctx.Err() == nil {
 				s.pipeline.source.down(err)
@@ -49,6 +59,7 @@ func (s *shift) readSource(ctx context.Context) {
 		}
 
 		s.pipeline.source.up()
+		spec.Resumed = false
 		attached, attachedAt := newAttachment(source), time.Now()
 		err = s.serve(ctx, attached)
 		if ctx.Err() != nil {
@@ -61,8 +72,7 @@ func (s *shift) readSource(ctx context.Context) {
 		s.forgetDeliveries()
 
 		if reason := attached.wear.danger(&fruitless); reason != "" {
-			s.pipeline.logger.Error(reason+"; `router resume` goes on", "last_error", err)
-			s.pipeline.running.shut(reason)
+			pauseForWear(reason, err)
 		}
 		pace.wait(ctx, attached.acked.Load() > 0 || time.Since(attachedAt) > reconnectBackoff.longest)
 	}
