@@ -29,7 +29,9 @@ type chaos struct {
 
 	counts  map[string]int
 	history []string
-	samples []map[string]usage
+	// catchUps and samples have an item for each round.
+	catchUps []time.Duration
+	samples  []map[string]usage
 }
 
 type begun struct {
@@ -41,24 +43,21 @@ func newChaos(w *soakWorld, seed uint64) *chaos {
 	return &chaos{soakWorld: w, random: rand.New(rand.NewPCG(seed, 0)), underway: map[string]begun{}, counts: map[string]int{}}
 }
 
+// run gives the routers a calm after each round, in which they must catch up under the same load.
 func (c *chaos) run(duration time.Duration) {
-	start, lastSample := time.Now(), time.Now()
-	for round, first := c.round(), true; first || time.Since(start) < duration; {
-		time.Sleep(c.upTo(2500 * time.Millisecond))
-		c.endDue()
-		if i := slices.IndexFunc(round, func(f fault) bool { return !c.harms(f.target) }); i >= 0 {
-			c.begin(round[i])
-			round = slices.Delete(round, i, i+1)
+	for start := time.Now(); len(c.samples) == 0 || time.Since(start) < duration; {
+		for round := c.round(); len(round) > 0 || len(c.underway) > 0; {
+			time.Sleep(c.upTo(2 * time.Second))
+			c.endDue()
+			if i := slices.IndexFunc(round, func(f fault) bool { return !c.harms(f.target) }); i >= 0 {
+				c.begin(round[i])
+				round = slices.Delete(round, i, i+1)
+			}
 		}
-		if len(round) == 0 {
-			round, first = c.round(), false
-		}
-		if time.Since(lastSample) > 5*time.Second && !c.harms("kept") && !c.harms("kept-replica") {
-			c.samples, lastSample = append(c.samples, c.usage()), time.Now()
-		}
-	}
-	for ; len(c.underway) > 0; time.Sleep(100 * time.Millisecond) {
-		c.endDue()
+		calm := time.Now()
+		c.awaitArrivals()
+		c.catchUps, c.samples = append(c.catchUps, time.Since(calm).Round(time.Second)), append(c.samples, c.usage())
+		c.t.Logf("%v: caught up in %v; %+v", time.Since(start).Round(time.Second), c.catchUps[len(c.catchUps)-1], c.samples[len(c.samples)-1])
 	}
 }
 

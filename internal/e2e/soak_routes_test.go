@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -51,10 +50,6 @@ type soakDestination struct {
 	queue       *testbroker.Queue
 	exactlyOnce bool
 	tally       *soak.Tally
-}
-
-func (r *soakRoute) lacksAny() bool {
-	return slices.ContainsFunc(r.destinations, func(to *soakDestination) bool { return to.tally.Counts(r.flow.Sent()).Lost > 0 })
 }
 
 type soakRouter struct {

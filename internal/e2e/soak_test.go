@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	soakFor  = flag.Duration("soak", time.Minute, "how long the soak causes faults, if that is longer than one round of them")
+	soakFor  = flag.Duration("soak", 0, "for how long the soak begins new rounds of faults; the first takes about a minute")
 	soakRate = flag.Int("soak-rate", 25, "the soak's messages a second on each route")
 	soakSeed = flag.Uint64("soak-seed", 1, "chooses the soak's faults")
 )
@@ -61,9 +61,7 @@ func TestSoak(t *testing.T) {
 	endFaults()
 	producers.Wait()
 
-	ended := time.Now()
 	w.awaitRest()
-	t.Logf("caught up %v after the last fault", time.Since(ended).Round(time.Second))
 	w.sendOneWave(ctx) // any late repeat is ahead of it
 	w.expectNoLeak(before, chaos.samples)
 }
@@ -76,13 +74,24 @@ func (w *soakWorld) sendOneWave(ctx context.Context) {
 	w.awaitRest()
 }
 
+// awaitArrivals waits for all that has been sent so far.
+func (w *soakWorld) awaitArrivals() {
+	w.t.Helper()
+	var sent []int
+	for _, route := range w.routes {
+		sent = append(sent, route.flow.Sent())
+	}
+	for i, route := range w.routes {
+		for _, to := range route.destinations {
+			eventually(w.t, route.flow.Name+" has delivered everything", func() bool { return to.tally.HasAll(sent[i]) })
+		}
+	}
+}
+
 // awaitRest waits until everything has arrived, and no router has anything left to do.
 func (w *soakWorld) awaitRest() {
 	w.t.Helper()
-	eventually(w.t, "every message has arrived", func() bool {
-		time.Sleep(200 * time.Millisecond) // counting takes a while
-		return !slices.ContainsFunc(w.routes, (*soakRoute).lacksAny)
-	})
+	w.awaitArrivals()
 	for _, r := range w.routers {
 		eventually(w.t, r.name+" has nothing pending", func() bool {
 			return !slices.ContainsFunc(r.routes(), func(route router.RouteStatus) bool {
@@ -110,7 +119,7 @@ func (w *soakWorld) judge(chaos *chaos) {
 		}
 	}
 	must(w.t, table.Flush())
-	w.t.Logf("faults: %v\n%s", chaos.counts, &report)
+	w.t.Logf("faults: %v\ntimes to catch up: %v\n%s", chaos.counts, slices.Sorted(slices.Values(chaos.catchUps)), &report)
 	if w.t.Failed() {
 		for _, r := range w.routers {
 			status, _ := r.try("status") // its error is in the output

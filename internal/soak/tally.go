@@ -25,8 +25,10 @@ type Tally struct {
 	mu     sync.Mutex
 	counts Counts
 	// copies has a hash of the first copy's name for each order that has arrived.
-	copies  map[int]uint64
-	lastNew time.Time
+	copies map[int]uint64
+	// firstMissing is the number before which all have arrived.
+	firstMissing int
+	lastNew      time.Time
 }
 
 var copySeed = maphash.MakeSeed()
@@ -53,7 +55,7 @@ func (t *Tally) record(a arrival) {
 		}
 		return
 	}
-	if _, inOrder := t.copies[n-Units]; n >= Units && !inOrder {
+	if n >= Units && !t.has(n-Units) {
 		t.mistake(&t.counts.Reordered, "%s came before %d", a.id, n-Units)
 	}
 	t.copies[n] = thisCopy
@@ -71,13 +73,28 @@ func (t *Tally) mistake(count *int, format string, args ...any) {
 	}
 }
 
+// HasAll reports whether the first sent orders have all arrived.
+func (t *Tally) HasAll(sent int) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for t.has(t.firstMissing) {
+		t.firstMissing++
+	}
+	return t.firstMissing >= sent
+}
+
+func (t *Tally) has(n int) bool {
+	_, arrived := t.copies[n]
+	return arrived
+}
+
 // Counts takes each of the first sent orders for lost that has yet to arrive.
 func (t *Tally) Counts(sent int) Counts {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	counts := t.counts
 	for n := range sent {
-		if _, arrived := t.copies[n]; !arrived {
+		if !t.has(n) {
 			counts.Lost++
 		}
 	}

@@ -36,6 +36,9 @@ func TestTallyCountsEachKindOfMistake(t *testing.T) {
 		for _, a := range c.arrivals {
 			tally.record(a)
 		}
+		if tally.HasAll(c.sent) != (c.want.Lost == 0) {
+			t.Errorf("%s: HasAll is wrong", name)
+		}
 		got := tally.Counts(c.sent)
 		if got.LongestSilence, got.Examples = 0, nil; !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
