@@ -35,6 +35,9 @@ var scenes = map[string]func(*testing.T, *session){
 	"docs/wire.md":         metaHeader,
 }
 
+// shortDrain spares the wait for a pull that a scene leaves unacknowledged.
+const shortDrain = "drain_timeout = \"1s\"\n"
+
 func readme(t *testing.T, s *session) {
 	s.replace("127.0.0.1:4222", freeAddress(t))
 }
@@ -73,8 +76,7 @@ func forward(t *testing.T, s *session) {
 // startStoring runs a route "orders", whose messages stay in the store "data".
 func (s *session) startStoring() {
 	s.replace("localhost:8484", freeAddress(s.t))
-	s.save("router.hcl", `
-		drain_timeout = "1s" # a scene may leave a pull unacknowledged
+	s.save("router.hcl", shortDrain+`
 		store { dir = "data" }
 		broker "local" { listen = "http://localhost:8484" }
 		route "orders" {
@@ -119,13 +121,13 @@ func postAndPull(t *testing.T, s *session) {
 	s.replace("https://billing.example", billing.URL)
 	s.replace("127.0.0.1:8484", listener)
 	s.replace("localhost:8484", listener)
-	s.save("router.hcl", s.take(`route "orders"`).text)
+	s.save("router.hcl", shortDrain+s.take(`route "orders"`).text)
 	s.save("orders.jsonl", `{"body":"tea"}`+"\n")
 	s.start("router run router.hcl")
 
 	s.followUntil("curl -i")
 	pulled := s.next()
-	receipt := regexp.MustCompile(`(?s)Router-Receipt: (\S+).*an order$`).FindStringSubmatch(pulled)
+	receipt := regexp.MustCompile(`(?s)Router-Receipt: (\S+).*(an order|tea)$`).FindStringSubmatch(pulled)
 	if receipt == nil {
 		t.Fatalf("pulled %q", pulled)
 	}

@@ -13,7 +13,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -57,11 +59,20 @@ func newSession(t *testing.T, steps []step) *session {
 	return s
 }
 
+var portsTried atomic.Int64
+
+// freeAddress is below the ports of testbroker and those that the system hands out, so it stays free until it is used.
 func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
+	const first, span, perProcess = 10000, 10000, 50
+	for range 1000 {
+		port := first + (os.Getpid()*perProcess+int(portsTried.Add(1)))%span
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
+			check(t, listener.Close())
+			return listener.Addr().String()
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
 }
 
 // replace changes a text in all that follows.
