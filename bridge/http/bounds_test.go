@@ -109,6 +109,27 @@ func TestSlowClientIsCutOff(t *testing.T) {
 	}
 }
 
+func TestALargeBodyCrossesASlowLinkBothWays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size, eachSecond = 2 << 20, 8 << 10
+		client := servePipes(t, func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			_, _ = w.Write(body)
+		}).dial(t)
+		fmt.Fprintf(client, "POST / HTTP/1.0\r\nContent-Length: %d\r\n\r\n", size)
+		for range size / eachSecond {
+			time.Sleep(time.Second)
+			_, err := client.Write(make([]byte, eachSecond))
+			must(t, err)
+		}
+		for range size / eachSecond {
+			time.Sleep(time.Second)
+			_, err := io.CopyN(io.Discard, client, eachSecond)
+			must(t, err)
+		}
+	})
+}
+
 func TestIdleConnectionIsClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, start := servePipes(t, func(http.ResponseWriter, *http.Request) {}).dial(t), time.Now()

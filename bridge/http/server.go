@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,8 +19,10 @@ const (
 	maxConnections = 1024
 	maxHeaderBytes = 128 << 10
 	headerTimeout  = 10 * time.Second
-	// transferTimeout bounds the reading of a request, each write, and an idle connection.
+	// transferTimeout bounds an idle connection, and each stride of a request or an answer.
+	// A bound on the whole would keep a large message from ever crossing a slow link.
 	transferTimeout = time.Minute
+	stride          = 256 << 10
 	closeGrace      = time.Second
 )
 
@@ -126,6 +129,8 @@ type connection struct {
 	release   func()
 	recording bool
 	head      []byte
+	// strode is how much of a body has come since the deadline was set.
+	strode int
 }
 
 type connectionKey struct{}
@@ -138,7 +143,7 @@ func connectionOf(r *http.Request) *connection {
 func (c *connection) enter(state http.ConnState) {
 	switch state {
 	case http.StateNew, http.StateIdle:
-		c.recording, c.head = true, c.head[:0]
+		c.recording, c.head, c.strode = true, c.head[:0], 0
 	case http.StateActive:
 		c.recording = false
 	}
@@ -148,6 +153,9 @@ func (c *connection) Read(buffer []byte) (int, error) {
 	n, err := c.Conn.Read(buffer)
 	if c.recording && len(c.head) < 2*maxHeaderBytes {
 		c.head = append(c.head, buffer[:n]...)
+	} else if c.strode += n; c.strode >= stride && !c.recording {
+		c.strode = 0
+		_ = c.SetReadDeadline(time.Now().Add(transferTimeout)) // if it is closed, the next read says so
 	}
 	return n, err
 }
@@ -158,15 +166,19 @@ func (c *connection) SetWriteDeadline(deadline time.Time) error {
 	return c.Conn.SetWriteDeadline(deadline)
 }
 
-func (c *connection) Write(data []byte) (int, error) {
-	deadline := time.Now().Add(transferTimeout)
-	if asked := c.asked.Load(); asked != nil && !asked.IsZero() && asked.Before(deadline) {
-		deadline = *asked
+func (c *connection) Write(data []byte) (written int, err error) {
+	for part := range slices.Chunk(data, stride) {
+		deadline := time.Now().Add(transferTimeout)
+		if asked := c.asked.Load(); asked != nil && !asked.IsZero() && asked.Before(deadline) {
+			deadline = *asked
+		}
+		_ = c.Conn.SetWriteDeadline(deadline) // if it is closed, the write says so
+		n, err := c.Conn.Write(part)
+		if written += n; err != nil {
+			return written, err
+		}
 	}
-	if err := c.Conn.SetWriteDeadline(deadline); err != nil {
-		return 0, err
-	}
-	return c.Conn.Write(data)
+	return written, nil
 }
 
 // CloseWrite lets net/http get a refusal to a client that is still sending.

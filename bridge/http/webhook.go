@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -22,8 +21,6 @@ const (
 	excerptBytes = 200
 	// answerBytes is how much of an answer is read, to keep the connection.
 	answerBytes = 64 << 10
-	// slowestUpload, in bytes a second, lengthens the timeout of a large body.
-	slowestUpload = 1 << 20
 )
 
 // WebhookOptions say what to add to each request, and how to read the answers.
@@ -114,13 +111,15 @@ type caller struct {
 }
 
 func (c *caller) call(ctx context.Context, envelope bridge.Envelope) bridge.Result {
-	request, err := c.request(envelope)
+	timeout := c.endpoint.SilenceLimit()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	silence := time.AfterFunc(timeout, cancel)
+	defer silence.Stop()
+	request, err := c.request(envelope, func() { silence.Reset(timeout) })
 	if err != nil {
 		return bridge.Result{Outcome: bridge.Refused, Reason: err}
 	}
-	timeout := c.endpoint.SilenceLimit() + time.Duration(request.ContentLength/slowestUpload)*time.Second
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
 	response, err := c.transport.RoundTrip(request.WithContext(ctx))
 	switch _, unsent := errors.AsType[unreachable](err); {
 	case unsent:
@@ -147,7 +146,18 @@ func (c *caller) call(ctx context.Context, envelope bridge.Envelope) bridge.Resu
 	return result
 }
 
-func (c *caller) request(envelope bridge.Envelope) (*http.Request, error) {
+// upload tells of each step of a large body, whose time on a slow link is not the webhook's silence.
+type upload struct {
+	io.Reader
+	progress func()
+}
+
+func (u upload) Read(buffer []byte) (int, error) {
+	u.progress()
+	return u.Reader.Read(buffer)
+}
+
+func (c *caller) request(envelope bridge.Envelope, progress func()) (*http.Request, error) {
 	body := envelope.Message.Body
 	request := &http.Request{
 		Method: http.MethodPost, URL: c.target, Header: make(http.Header, 8+len(envelope.Message.Properties)), ContentLength: int64(len(body)),
@@ -155,7 +165,12 @@ func (c *caller) request(envelope bridge.Envelope) (*http.Request, error) {
 	request.Header.Set("User-Agent", routerAgent)
 	if len(body) > 0 {
 		// With GetBody, net/http can start over when an idle connection turns out to be closed.
-		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+		request.GetBody = func() (io.ReadCloser, error) {
+			if len(body) > stride {
+				return io.NopCloser(upload{bytes.NewReader(body), progress}), nil
+			}
+			return io.NopCloser(bytes.NewReader(body)), nil // which net/http writes together with the head
+		}
 		request.Body, _ = request.GetBody() // never fails
 	}
 	if err := encodeHeaders(request.Header, envelope.Message); err != nil {
@@ -186,63 +201,4 @@ func forbidReplay(header http.Header) {
 			header[strings.ToLower(name)] = append(header[strings.ToLower(name)], values...)
 		}
 	}
-}
-
-func isRedirect(status int) bool { return status/100 == 3 }
-
-// waitStatus are the 4xx that say nothing against the message: they would meet any other too.
-var waitStatus = []int{401, 402, 403, 404, 405, 407, 408, 410, 421, 423, 425, 426, 429}
-
-func (c *caller) judge(status int) bridge.Result {
-	switch {
-	case slices.Contains(c.options.RefuseStatus, status):
-		return bridge.Result{Outcome: bridge.Refused}
-	case status/100 == 2, slices.Contains(c.options.AcceptStatus, status) && !isRedirect(status):
-		return bridge.Result{Outcome: bridge.Accepted}
-	case status/100 == 4 && !slices.Contains(waitStatus, status):
-		return bridge.Result{Outcome: bridge.Refused}
-	default:
-		return bridge.Result{Outcome: bridge.TryLater, Suspect: status == http.StatusInternalServerError}
-	}
-}
-
-func retryAfter(text string) time.Duration {
-	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	if at, err := http.ParseTime(text); err == nil {
-		return max(time.Until(at), 0)
-	}
-	return 0
-}
-
-// redact hides the secrets of a request in an answer that quotes them.
-func (c *caller) redact(text string) string {
-	// Anything shorter would hide ordinary words, and is no secret.
-	const shortest = 4
-	address := c.endpoint.URL
-	login := &http.Request{Header: http.Header{}}
-	login.SetBasicAuth(c.endpoint.Username, string(c.endpoint.Password))
-	secrets := []string{strings.TrimPrefix(login.Header.Get("Authorization"), "Basic "), address.Path, address.EscapedPath()}
-	for _, value := range c.options.Headers {
-		secrets = append(secrets, strings.Fields(value)...)
-	}
-	for _, values := range address.Query() {
-		secrets = append(secrets, values...)
-	}
-	secrets = append(secrets, strings.FieldsFunc(address.RawQuery, func(r rune) bool { return r == '&' || r == '=' })...)
-	secrets = slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < shortest })
-	if c.endpoint.Password != "" {
-		secrets = append(secrets, string(c.endpoint.Password))
-	}
-	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
-	for _, secret := range secrets {
-		text = strings.ReplaceAll(text, secret, bridge.Secret(secret).String())
-	}
-	return text
-}
-
-func excerpt(text io.Reader) string {
-	start, _ := io.ReadAll(io.LimitReader(text, excerptBytes)) // as much as there is
-	return strings.TrimSpace(strings.ToValidUTF8(string(start), ""))
 }

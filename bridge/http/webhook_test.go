@@ -147,3 +147,18 @@ func TestARequestThatGotNoAnswerIsNotRepeatedUnasked(t *testing.T) {
 		t.Errorf("it arrived %d times", arrivals.Load())
 	}
 }
+
+func TestASlowUploadIsNoSilence(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		for range 30 {
+			_, _ = io.CopyN(io.Discard, r.Body, 1<<20)
+			time.Sleep(100 * time.Millisecond)
+		}
+		_, _ = io.Copy(io.Discard, r.Body)
+	}))
+	t.Cleanup(server.Close)
+	sink, results := openSink(t, httpbridge.Webhook(bridge.Endpoint{URL: parse(t, server.URL), Timeout: 2 * time.Second}, httpbridge.WebhookOptions{}), message.Address{})
+	send(t, sink, bridge.Envelope{Message: &message.Message{Body: make([]byte, 64<<20)}})
+	results.expect(t, 0, bridge.Accepted)
+}
