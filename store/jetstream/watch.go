@@ -190,10 +190,16 @@ func (s *Store) watch(site *site) error {
 
 var errWatchEnded = errors.New("the watch has ended")
 
-// stopWatching takes what ends the watcher's context. The library's goroutine may be waiting to hand over an entry.
+// stopWatching takes what ends the watcher's context. The library's goroutine may be waiting to hand over
+// an entry. It never closes the channel of a watcher whose context ended just as it was made.
 func stopWatching(watcher jetstream.KeyWatcher, cancel context.CancelFunc) {
 	cancel()
-	for range watcher.Updates() {
+	for open := true; open; {
+		select {
+		case _, open = <-watcher.Updates():
+		case <-time.After(time.Second):
+			return
+		}
 	}
 }
 
