@@ -57,9 +57,10 @@ const UnknownDepth = -1
 // ErrStandby is wrapped by the error of an OpenSource that finds another reader at work.
 var ErrStandby = errors.New("another reader has the source")
 
-// ErrWorn is wrapped by the error of an OpenSource that does not attach, because
-// one more delivery could make the broker discard a message. See [SourceSpec.Resumed].
-var ErrWorn = errors.New("a message is near the queue's limit on deliveries")
+// ErrWorn is wrapped by the error of an OpenSource that does not attach, because a message is near
+// the broker's limit on deliveries. See [SourceSpec.Resumed]. It is also wrapped by that of a source
+// which breaks on a message each time, and so uses up its deliveries unseen.
+var ErrWorn = errors.New("more deliveries could make the broker discard a message")
 
 // ErrNoSelectors is why OpenSource fails for a spec with a Selector, on a broker that would ignore it.
 var ErrNoSelectors = errors.New("the broker would ignore the selector and deliver every message; to select in the router, use drop_unless or when")

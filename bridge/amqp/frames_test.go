@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net"
 	"slices"
@@ -37,7 +38,7 @@ func attachedTo(t *testing.T, l *link, frames []byte) *connection {
 // playToSource returns why the connection ended, or nil if the frames ran out.
 func playToSource(t *testing.T, frames []byte) (*source, error) {
 	s := &source{window: newWindow(100, 1<<24), wake: wake.NewSignal(), address: orders, maxSize: 1 << 10}
-	s.link.receiver = s
+	s.link.receiver, s.traits.LimitsDeliveries = s, true
 	s.conn = &lease{connection: attachedTo(t, &s.link, frames)}
 	s.flushing = true // or a full window would stop the reading
 	_, err := io.Copy(io.Discard, s.conn.socket)
@@ -56,7 +57,9 @@ func TestFramesThatBreakTheRulesEndTheConnection(t *testing.T) {
 		"far over the limit":    bytes.Repeat(frameOf(performativeTransfer, string(make([]byte, 1<<20)), 0, 1, nil, nil, nil, true), 65),
 	} {
 		_, err := playToSource(t, frames)
-		mustMention(t, err, reason)
+		if mustMention(t, err, reason); errors.Is(err, bridge.ErrWorn) != (reason == "far over the limit") {
+			t.Errorf("only a fault of one message wears it out: %v", err)
+		}
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"time"
+
+	"github.com/wasmrouter/wasmrouter/bridge"
 )
 
 // This file has what a source does on the socket's reader.
@@ -138,7 +140,12 @@ func (s *source) admit(bytes int) (wanted bool, err error) {
 	case s.window.credit == 0 && !s.window.CanStretch():
 		return false, errors.New("the broker keeps sending messages for which it has no credit")
 	case s.conn.shared == nil && s.partial-oversizeAllowance > s.maxSize:
-		return false, fmt.Errorf("the next message is far over the limit of %d bytes: raise max_message_size, or remove the message", s.maxSize)
+		s.err = fmt.Errorf("the next message of %v is far over the limit of %d bytes: raise max_message_size, or remove the message", s.address, s.maxSize)
+		if s.traits.LimitsDeliveries {
+			s.err = fmt.Errorf("%w: %w", bridge.ErrWorn, s.err)
+		}
+		s.notify()
+		return false, s.err
 	case s.excess > 0 && s.conn.shared.excess.Load() > oversizeAllowance:
 		s.conn.banish()
 		return false, fmt.Errorf("%v sent far more bytes than its window over a shared connection, and will get one of its own", s.address)

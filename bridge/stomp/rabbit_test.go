@@ -13,6 +13,16 @@ import (
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
+func overAMQP(t *testing.T, queue *testbroker.Queue) bridge.Broker {
+	endpoint := queue.Endpoint()
+	endpoint.URL = testbroker.RabbitAMQP.Shared(t).URL()
+	return amqp.New(endpoint)
+}
+
+func fillOverAMQP(t *testing.T, queue *testbroker.Queue, m *message.Message) {
+	must(t, transfer.Fill(patient(t), overAMQP(t, queue), queue.Address(), 1, func(int) *message.Message { return m }))
+}
+
 func TestNoSendToADeletedRabbitMQQueueIsAccepted(t *testing.T) {
 	for _, kind := range []testbroker.Kind{testbroker.RabbitSTOMP, testbroker.RabbitSTOMPQuorum} {
 		t.Run(kind.Name, func(t *testing.T) {
@@ -61,23 +71,27 @@ func TestNoQuickSendToADeletedRabbitMQQueueIsAccepted(t *testing.T) {
 
 func TestRabbitMQBodyInAMQPEncodingIsUnreadable(t *testing.T) {
 	queue := testbroker.RabbitSTOMP.Shared(t).Queue(t)
-	endpoint := queue.Endpoint()
-	endpoint.URL = testbroker.RabbitAMQP.Shared(t).URL()
-	must(t, transfer.Fill(patient(t), amqp.New(endpoint), queue.Address(), 1, func(int) *message.Message {
-		return &message.Message{Kind: message.Text, Body: []byte("hello")}
-	}))
+	fillOverAMQP(t, queue, &message.Message{Kind: message.Text, Body: []byte("hello")})
 	source := read(t, queue.Endpoint(), transfer.SourceSpec(queue.Address()))
 	defer abandon(source)
 	wantInError(t, receive(t, source, 1)[0].Unreadable, "amqp:// URL")
 }
 
+func TestMessageThatRabbitMQCannotConvertIsNotWornOut(t *testing.T) {
+	ctx, queue := patient(t), testbroker.RabbitSTOMPQuorum.Shared(t).Queue(t)
+	fillOverAMQP(t, queue, &message.Message{Properties: message.Properties{{Name: "id", Value: message.UUIDValue([16]byte{1})}}})
+	_, err := transfer.Take(ctx, stomp.New(queue.Endpoint()), queue.Address(), 1)
+	if wantInError(t, err, "amqp:// URL"); !errors.Is(err, bridge.ErrWorn) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestCrashLoopStopsShortOfTheDeliveryLimit(t *testing.T) {
 	t.Parallel()
 	ctx, queue := patient(t), fill(t, testbroker.RabbitSTOMPQuorum.Shared(t).Queue(t), 1)
-	spec, overAMQP := transfer.SourceSpec(queue.Address()), queue.Endpoint()
-	overAMQP.URL = testbroker.RabbitAMQP.Shared(t).URL()
+	spec := transfer.SourceSpec(queue.Address())
 	for range 15 { // over AMQP, which is quicker
-		source, err := amqp.New(overAMQP).OpenSource(ctx, spec)
+		source, err := overAMQP(t, queue).OpenSource(ctx, spec)
 		must(t, err)
 		receive(t, source, 1)
 		must(t, source.Close(ctx))
@@ -109,9 +123,7 @@ func TestWhichPropertiesOfAnAMQPProducerRabbitMQDelivers(t *testing.T) {
 	} {
 		sent.Properties.Set("a_"+value.Type().String(), value)
 	}
-	endpoint := queue.Endpoint()
-	endpoint.URL = testbroker.RabbitAMQP.Shared(t).URL()
-	must(t, transfer.Fill(patient(t), amqp.New(endpoint), queue.Address(), 1, func(int) *message.Message { return sent }))
+	fillOverAMQP(t, queue, sent)
 	taken, err := transfer.Take(patient(t), stomp.New(queue.Endpoint()), queue.Address(), 1)
 	must(t, err)
 	var names []string

@@ -178,7 +178,7 @@ func (s *source) Receive(ctx context.Context, batch []bridge.Delivery) ([]bridge
 			return batch, ctx.Err()
 		}
 	}
-	return batch, s.conn.err
+	return batch, s.explain(s.conn.err)
 }
 
 func (s *source) Traits() bridge.SourceTraits {

@@ -70,7 +70,7 @@ func (b *broker) openSource(ctx context.Context, spec bridge.SourceSpec) (*sourc
 		if spec.Selector != "" && brokerSaid(err, "couldn't create topicsubscription") {
 			err = fmt.Errorf("%w, as it does of a selector that is not valid", err)
 		}
-		return nil, fmt.Errorf("subscribing to %s: %w", spec.Address, err)
+		return nil, fmt.Errorf("subscribing to %s: %w", spec.Address, s.explain(err))
 	}
 	return s, nil
 }

@@ -2,10 +2,12 @@ package stomp
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/go-stomp/stomp/v3/frame"
 
+	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/bridge/internal/prefetch"
 )
 
@@ -22,6 +24,18 @@ func (s *source) guardAgainstWear(ctx context.Context) (err error) {
 	default:
 		return err
 	}
+}
+
+// explain words RabbitMQ's stack trace for a message that it cannot convert. It has counted a delivery all the same.
+func (s *source) explain(err error) error {
+	if !brokerSaid(err, "mc_amqpl") {
+		return err
+	}
+	err = errors.New("RabbitMQ cannot convert the next message to STOMP, as when an AMQP producer gave it a UUID property: read this queue by an amqp:// URL")
+	if s.mayBeQuorum() {
+		err = fmt.Errorf("%w: %w", bridge.ErrWorn, err)
+	}
+	return err
 }
 
 // correctMark declares or deletes the mark, if that is due. Receive calls it, and then Close.
