@@ -137,6 +137,9 @@ func randomPathMessage(random *rand.Rand) *message.Message {
 func FuzzRewrite(f *testing.F) {
 	f.Add(rustModule(f))
 	f.Add(echo.Assemble())
+	for _, hostile := range hostileGuests {
+		f.Add(hostile.Assemble())
+	}
 	f.Fuzz(func(t *testing.T, module []byte) {
 		once, err := meter.Rewrite(module)
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
+	"github.com/wasmrouter/wasmrouter/router"
 )
 
 // linkDelay paces a route, so that a fault finds it in the middle of its backlog.
@@ -39,8 +40,8 @@ func TestKillLosesAndReordersNothing(t *testing.T) {
 			backlog := traffic{count: 30_000, units: 200}
 			backlog.fill(t, from)
 
-			router := startRouter(t, routeConfig(from, slowed(t, to)))
-			crash := func() { router.kill(); router.start() }
+			running := startRouter(t, routeConfig(from, slowed(t, to)))
+			crash := func() { running.kill(); running.start() }
 			audit := backlog.watch(t, to)
 			audit.inject(crash, crash, crash)
 			t.Logf("%d repeats", audit.end())
@@ -110,10 +111,40 @@ func TestRouterWaitsForBrokersThatAreDown(t *testing.T) {
 	backlog.fill(t, from)
 	broker.Stop()
 
-	router := startRouter(t, routeConfig(from, to))
-	router.awaitLog("cannot connect")
+	running := startRouter(t, routeConfig(from, to))
+	running.awaitLog("cannot connect")
 	must(t, broker.Start())
-	router.awaitLog(to.Name + `\"`)
+	running.awaitLog(to.Name + `\"`)
 	must(t, to.Declare())
 	backlog.watch(t, to).endOnce()
+}
+
+func TestAnAckForALostConnectionNeverSettlesANewerMessage(t *testing.T) {
+	t.Parallel()
+	for _, kind := range testbroker.Kinds {
+		t.Run(kind.Name, func(t *testing.T) {
+			t.Parallel()
+			source, to := kind.Shared(t).Queue(t), testbroker.NATS.Shared(t).QueueWith(t, testbroker.QueueOptions{Capacity: 1})
+			send(t, to, text("takes the only place"))
+			from, proxy := source.Proxied(t)
+			unit := traffic{count: 2, units: 1}
+			unit.fillPart(t, source, 0, 1)
+			running := startRouter(t, routeConfig(from, to))
+			running.awaitStatus("the first is put off", func(route router.RouteStatus) bool { return route.Destinations[0].WaitReason != "" })
+
+			running.operate("pause")
+			proxy.Cut()
+			running.operate("resume")
+			unit.fillPart(t, source, 1, 2)
+			running.awaitStatus("the first has come again, and the second", func(route router.RouteStatus) bool { return route.Received >= 3 })
+			take(t, to, 1)
+			running.awaitStatus("the first is sent, and the next put off", func(route router.RouteStatus) bool {
+				return route.Destinations[0].Sent > 0 && route.Destinations[0].WaitReason != ""
+			})
+			running.kill()
+
+			running.start()
+			unit.watch(t, to).end()
+		})
+	}
 }

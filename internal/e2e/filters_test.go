@@ -3,8 +3,6 @@ package e2e
 import (
 	"bytes"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -12,7 +10,6 @@ import (
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
 	"github.com/wasmrouter/wasmrouter/message"
 	"github.com/wasmrouter/wasmrouter/router"
-	"github.com/wasmrouter/wasmrouter/wasm"
 )
 
 func text(body string) *message.Message {
@@ -34,7 +31,7 @@ func TestFiltersSelectExtractAndTransform(t *testing.T) {
 		t.Errorf("got %q with the body %s", got.ID, got.Body)
 	}
 	letter := take(t, dead, 1)[0]
-	if reason, _ := letter.Properties.Get(router.ErrorProperty); string(letter.Body) != `{"region":"EU","card":"2"}` || !strings.Contains(reason.String(), "jsonid") {
+	if reason := reasonOf(letter); string(letter.Body) != `{"region":"EU","card":"2"}` || !strings.Contains(reason, "jsonid") {
 		t.Errorf("the dead letter is %s, because %q; want the unfiltered message and the filter's name", letter.Body, reason)
 	}
 	running.stop()
@@ -42,8 +39,8 @@ func TestFiltersSelectExtractAndTransform(t *testing.T) {
 	expectEmpty(t, dead)
 }
 
-// TestCompressedTextCrossesEveryProtocol has three hops: one compresses, one only
-// reads the body in a filter, and one restores it.
+// TestCompressedTextCrossesEveryProtocol has three hops: one compresses, one has a
+// filter that reads each body and edits the last, and one restores it.
 func TestCompressedTextCrossesEveryProtocol(t *testing.T) {
 	t.Parallel()
 	first, second := testbroker.RabbitAMQP.Shared(t).Queue(t), testbroker.ActiveMQ.Shared(t).Queue(t)
@@ -54,7 +51,8 @@ func TestCompressedTextCrossesEveryProtocol(t *testing.T) {
 	gzipped := text(large)
 	gzipped.Body, _ = compress.Gzip.Compress(gzipped.Body)
 	gzipped.ContentEncoding = "gzip"
-	send(t, first, text(large), text(`{"keep":true}`), gzipped)
+	secret, redacted := `{"card":"1",`+large[1:], `{"card":"[redacted]",`+large[1:]
+	send(t, first, text(large), text(`{"keep":true}`), gzipped, text(secret))
 
 	startRouter(t, brokerBlock("rabbit", first)+brokerBlock("active", second)+brokerBlock("nats", third)+fmt.Sprintf(`
 route "compress" {
@@ -79,9 +77,9 @@ route "restore" {
     queue      = %[4]q
     decompress = true
   }
-}`, first.Name, second.Name, third.Name, last.Name, copies.Name, filterBlock("jsonselect", `{ path = "keep", equals = true }`)))
+}`, first.Name, second.Name, third.Name, last.Name, copies.Name, filterBlock("redact", `{ paths = ["card"] }`)))
 
-	between := take(t, copies, 3)
+	between := take(t, copies, 4)
 	if plain, err := compress.Zstd.Decompress(between[0].Body, len(large)); err != nil || string(plain) != large || between[0].ContentEncoding != "zstd" {
 		t.Errorf("the large message is not one zstd frame: encoding %q, error %v", between[0].ContentEncoding, err)
 	}
@@ -91,8 +89,11 @@ route "restore" {
 	if between[2].ContentEncoding != "gzip" || !bytes.Equal(between[2].Body, gzipped.Body) {
 		t.Errorf("the gzipped message changed, to the encoding %q", between[2].ContentEncoding)
 	}
-	for i, got := range take(t, last, 3) {
-		if want := []string{large, `{"keep":true}`, large}[i]; string(got.Body) != want || got.Kind != message.Text || got.ContentEncoding != "" {
+	if edited, err := compress.Inflate(between[3], len(redacted)); err != nil || string(edited.Body) != redacted {
+		t.Errorf("the edited message does not match its encoding %q: error %v", between[3].ContentEncoding, err)
+	}
+	for i, got := range take(t, last, 4) {
+		if want := []string{large, `{"keep":true}`, large, redacted}[i]; string(got.Body) != want || got.Kind != message.Text || got.ContentEncoding != "" {
 			t.Errorf("message %d came out as %v with the encoding %q and %d bytes", i, got.Kind, got.ContentEncoding, len(got.Body))
 		}
 	}
@@ -149,39 +150,4 @@ func TestBrokerSelectorLeavesOtherMessagesOrIsRefused(t *testing.T) {
 			expectBodies(t, from, "other")
 		})
 	}
-}
-
-func TestRunawayFilterStopsNoOtherRoute(t *testing.T) {
-	t.Parallel()
-	nats := testbroker.NATS.Shared(t)
-	from, to, runaway, dead := nats.Queue(t), nats.Queue(t), nats.Queue(t), nats.Queue(t)
-	source := t.TempDir()
-	must(t, wasm.WriteGoModule(source))
-	must(t, os.WriteFile(filepath.Join(source, "main.go"), []byte(`package main
-
-import "github.com/wasmrouter/wasmrouter/wasm/sdk"
-
-func init() { sdk.Register(func(*sdk.Message) error { for {} }) }
-func main() {}
-`), 0o600))
-	module := filepath.Join(source, "filter.wasm")
-	must(t, wasm.BuildGo(t.Context(), source, module))
-	traffic{count: 1000, units: 10}.fill(t, runaway)
-	backlog := traffic{count: 2000, units: 50}
-	backlog.fill(t, from)
-
-	running := startRouter(t, routeConfig(from, to)+fmt.Sprintf(`
-route "runaway" {
-  from "from" { queue = %q }
-  filter "spin" {
-    module  = %q
-    timeout = "100ms"
-  }
-  to "to" { queue = %q }
-  %s
-}`, runaway.Name, module, to.Name, deadLetterBlock(dead)))
-	backlog.watch(t, to).endOnce()
-	reason, _ := take(t, dead, 1)[0].Properties.Get(router.ErrorProperty)
-	expectText(t, reason.String(), `"spin"`, "100ms")
-	running.stop()
 }

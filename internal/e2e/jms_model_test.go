@@ -51,10 +51,10 @@ func TestLifeRunsOutWhileAMessageWaits(t *testing.T) {
 	for _, kind := range testbroker.Kinds {
 		t.Run(kind.Name, func(t *testing.T) {
 			t.Parallel()
-			nats := testbroker.NATS.Shared(t)
-			from, queue, dead := nats.Queue(t), kind.Shared(t).Queue(t), nats.Queue(t)
+			from, queue, dead := testbroker.NATS.Shared(t).Queue(t), kind.Shared(t).Queue(t), kind.Shared(t).Queue(t)
 			to, proxy := unreachable(t, queue)
-			running := startRouter(t, routeConfig(from, to, deadLetterBlock(dead))+withStore)
+			running := startRouter(t, routeConfig(from, to, fmt.Sprintf(`dead_letter "dead" { queue = %q }`, dead.Name))+brokerBlock("dead", dead)+withStore)
+			running.awaitSubscribed()
 			sentAt := time.Now()
 			brief, lasting := message.TimeOf(sentAt.Add(2*time.Second)), message.TimeOf(sentAt.Add(10*time.Minute))
 			send(t, from, &message.Message{ID: "brief", Expiration: brief}, &message.Message{ID: "lasting", Expiration: lasting})
@@ -66,6 +66,7 @@ func TestLifeRunsOutWhileAMessageWaits(t *testing.T) {
 				t.Errorf("got %q, to expire at %v and not %v", got.ID, got.Expiration.Std(), lasting.Std())
 			}
 			letter := take(t, dead, 1)[0]
+			expectText(t, reasonOf(letter), "expired")
 			if was, _ := letter.Properties.Get(router.ExpirationProperty); letter.Expiration != 0 || was.Int() != int64(brief) {
 				t.Errorf("the dead letter expires at %v, and was to at %v", letter.Expiration, was)
 			}

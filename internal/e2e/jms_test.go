@@ -102,6 +102,17 @@ func TestJavaClient(t *testing.T) {
 		})
 	}
 
+	t.Run("awkward bodies", func(t *testing.T) {
+		from, to := testbroker.NATS.Shared(t).Queue(t), activeMQ.Queue(t)
+		send(t, from, orderLikeJava(message.Text, "héllo"), orderLikeJava(message.Text, ""),
+			orderLikeJava(message.Bytes, "\x00\xff\x00"), orderLikeJava(message.Text, "before\x00after"))
+		startRouter(t, routeConfig(from, to, `order = "total"`))
+		for _, want := range []string{"text héllo", "text ", "bytes AP8A", "text before\x00after"} {
+			java.tell(t, "receive", to, "")
+			java.expect(t, "order EU "+want)
+		}
+	})
+
 	t.Run("map", func(t *testing.T) {
 		from, to := activeMQ.Queue(t), testbroker.NATS.Shared(t).Queue(t)
 		id := java.ask(t, "map", from, "tea")

@@ -15,11 +15,20 @@ import (
 	"github.com/wasmrouter/wasmrouter/router"
 )
 
+// metric reads one that has no labels.
+func (r *routerProcess) metric(name string) float64 {
+	r.t.Helper()
+	_, rest, _ := strings.Cut(r.scrape(), "\n"+name+" ")
+	var value float64
+	_, err := fmt.Sscan(rest, &value)
+	must(r.t, err)
+	return value
+}
+
 // scrape sends no token.
 func (r *routerProcess) scrape() string {
 	r.t.Helper()
-	address, _, _ := strings.Cut(r.operate("status", "--page"), "#token=")
-	response, err := http.Get(address + "metrics")
+	response, err := http.Get(strings.TrimSuffix(r.adminURL(), "/") + "/metrics")
 	must(r.t, err)
 	defer response.Body.Close()
 	metrics, err := io.ReadAll(response.Body)

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
 	"github.com/wasmrouter/wasmrouter/message"
@@ -40,7 +41,7 @@ func TestStoreForwardsAfterAnOutageAndACrash(t *testing.T) {
 	running := startRouter(t, routeConfig(from, to)+withStore)
 	running.awaitTaken(backlog.count)
 	expectText(t, running.operate("status"), "30000 pending", "not connected")
-	eventually(t, "the source is empty", func() bool { return depth(t, from) == 0 })
+	awaitAcknowledged(t, from)
 	running.kill()
 
 	running.start()
@@ -52,19 +53,33 @@ func TestStoreForwardsAfterAnOutageAndACrash(t *testing.T) {
 	expectEmpty(t, queue)
 }
 
-func TestDeadDestinationDelaysNoOther(t *testing.T) {
+func TestDeadDestinationCostsTheOtherNothing(t *testing.T) {
 	t.Parallel()
-	nats := testbroker.NATS.Shared(t)
-	from, live, dead := nats.Queue(t), nats.Queue(t), nats.Queue(t)
-	backlog := traffic{count: 10_000, units: 100}
-	backlog.fill(t, from)
+	directAndStored(t, func(t *testing.T, store string) {
+		nats := testbroker.NATS.Shared(t)
+		// So short a memory of IDs hides no repeat.
+		from, live, dead := nats.Queue(t), nats.QueueWith(t, testbroker.QueueOptions{DuplicateWindow: 100 * time.Millisecond}), nats.Queue(t)
+		to, proxy := dead.Proxied(t)
+		running := startRouter(t, routeConfig(from, to, fmt.Sprintf(`to "from" { queue = %q }`, live.Name))+store)
+		running.awaitSubscribed()
+		proxy.Down()
+		backlog := traffic{count: 20_000, units: 1000, edit: func(_ int, m *message.Message) { m.Body = m.Body[:8] }}
+		backlog.fill(t, from)
 
-	to, proxy := unreachable(t, dead)
-	startRouter(t, routeConfig(from, to, fmt.Sprintf(`to "from" { queue = %q }`, live.Name))+withStore)
-	backlog.watch(t, live).endOnce()
-	must(t, proxy.Up())
-	backlog.watch(t, dead).endOnce()
-	expectEmpty(t, live)
+		audit := backlog.watch(t, live)
+		if store == "" {
+			running.awaitStatus("the window is full", func(route router.RouteStatus) bool { return route.WindowFull })
+		} else {
+			audit.await(backlog.count)
+		}
+		expectText(t, running.operate("status"), "to to/"+dead.Name+": not connected")
+		must(t, proxy.Up())
+		backlog.watch(t, dead).endOnce()
+		audit.await(backlog.count)
+		running.stop()
+		audit.endOnce()
+		expectEmpty(t, live)
+	})
 }
 
 func TestExactlyOnceThroughCrashesAndCuts(t *testing.T) {
@@ -186,8 +201,8 @@ func TestMessageThatAsksForTooMuchReliabilityIsDeadLettered(t *testing.T) {
 	startRouter(t, withInTo(config, `max_reliability = "express"`)+withStore)
 
 	letter := take(t, dead, 1)[0]
-	reason, _ := letter.Properties.Get(router.ErrorProperty)
-	if passed := take(t, to, 1)[0]; passed.ID != "fleeting" || letter.ID != "persistent" || !strings.Contains(reason.String(), "max_reliability") {
+	reason := reasonOf(letter)
+	if passed := take(t, to, 1)[0]; passed.ID != "fleeting" || letter.ID != "persistent" || !strings.Contains(reason, "max_reliability") {
 		t.Errorf("%q passed, and %q was dead-lettered because %q", passed.ID, letter.ID, reason)
 	}
 }

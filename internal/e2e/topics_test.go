@@ -2,7 +2,10 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
@@ -79,21 +82,26 @@ func (s *subscriber) expectOnly(bodies ...string) {
 	}
 }
 
-func TestRingOfThreeRoutersDeliversOneCopyToEachBroker(t *testing.T) {
+func TestRingOfRoutersDeliversOneCopyToEachBroker(t *testing.T) {
 	t.Parallel()
+	t.Run("two", func(t *testing.T) { testRing(t, testbroker.NATS, testbroker.RabbitAMQP) })
+	t.Run("three", func(t *testing.T) { testRing(t, testbroker.NATS, testbroker.RabbitAMQP, testbroker.ActiveMQ) })
+}
+
+func testRing(t *testing.T, kinds ...testbroker.Kind) {
 	var topics []*testbroker.Queue
 	var subscribers []*subscriber
-	for _, kind := range []testbroker.Kind{testbroker.NATS, testbroker.RabbitAMQP, testbroker.ActiveMQ} {
+	for _, kind := range kinds {
 		topic := kind.Shared(t).Topic(t)
 		topics, subscribers = append(topics, topic), append(subscribers, subscribe(t, topic))
 	}
 	var routers []*routerProcess
 	for i, topic := range topics {
-		routers = append(routers, startRouter(t, topicRoute(fmt.Sprint("r", i), topic, topics[(i+1)%3])))
+		routers = append(routers, startRouter(t, topicRoute(fmt.Sprint("r", i), topic, topics[(i+1)%len(topics)])))
 		routers[i].awaitSubscribed()
 	}
 	send(t, topics[0], inUnit("a", "same"), inUnit("a", "same"))
-	routers[2].awaitLooped(2)
+	routers[len(routers)-1].awaitLooped(2)
 	for _, running := range routers {
 		running.stop()
 	}
@@ -188,4 +196,33 @@ func TestTopicThatCannotRedeliverNeedsAtMostOnce(t *testing.T) {
 	topic := message.Address{Kind: message.Topic, Name: uncovered.Name}
 	must(t, transfer.Fill(patient(t), bridgeTo(t, uncovered), topic, 1, func(int) *message.Message { return text("heard") }))
 	expectBodies(t, to, "heard")
+}
+
+func TestARouteFromEveryTopicDisturbsNoOtherClient(t *testing.T) {
+	t.Parallel()
+	overheard, to := testbroker.NATS.Private(t), testbroker.NATS.Shared(t).Queue(t)
+	stream := overheard.MissingQueue(testbroker.QueueOptions{})
+	config := strings.Replace(routeConfig(stream, to, `guarantee = "at_most_once"`, `order = "total"`), fmt.Sprintf("queue = %q", stream.Name), `topic = ">"`, 1)
+	running := startRouter(t, config)
+	running.awaitSubscribed()
+
+	must(t, stream.Declare())
+	client := jetStreamOf(t, stream).Conn()
+	requests, err := client.SubscribeSync("slow")
+	must(t, err)
+	replies, err := client.SubscribeSync(nats.NewInbox())
+	must(t, err)
+	must(t, client.PublishRequest("slow", replies.Subject, []byte("request")))
+	// The responder is so slow that the router has finished with the request.
+	expectBodies(t, to, "request")
+	running.awaitUnacknowledged(0)
+	request, err := requests.NextMsg(*patience)
+	must(t, err)
+	must(t, request.Respond([]byte("reply")))
+	if first, err := replies.NextMsg(*patience); err != nil || string(first.Data) != "reply" {
+		t.Errorf("the first answer is %+v, with the error %v", first, err)
+	}
+	must(t, client.Publish("$SYS.own", []byte("system")))
+	must(t, client.Publish("last", []byte("last")))
+	expectBodies(t, to, "last")
 }

@@ -79,6 +79,19 @@ func depth(t testing.TB, queue *testbroker.Queue) int {
 	return int(streamState(t, queue).Msgs)
 }
 
+// expectAtSource is for a JetStream work queue, which keeps a message until it is acknowledged.
+func expectAtSource(t *testing.T, from *testbroker.Queue, count int) {
+	t.Helper()
+	if left := depth(t, from); left != count {
+		t.Errorf("the source has %d messages, not %d", left, count)
+	}
+}
+
+func awaitAcknowledged(t *testing.T, from *testbroker.Queue) {
+	t.Helper()
+	eventually(t, "the source is empty", func() bool { return depth(t, from) == 0 })
+}
+
 func streamState(t testing.TB, queue *testbroker.Queue) jetstream.StreamState {
 	t.Helper()
 	client := jetStreamOf(t, queue)

@@ -33,10 +33,18 @@ func TestUntilEmptySaysWhatRemains(t *testing.T) {
 	directAndStored(t, func(t *testing.T, store string) {
 		t.Parallel()
 		nats := testbroker.NATS.Shared(t)
-		from, to := nats.Queue(t), nats.QueueWith(t, testbroker.QueueOptions{LimitSize: true})
-		withOneTooLarge(to).fill(t, from)
-		output, err := runCommand(t, "run", "--until-empty", newRouter(t, routeConfig(from, to)+store).config)
-		if expectText(t, output, "451 confirmed", "49 messages not confirmed, with 1 unit held"); err == nil {
+		from, queue := nats.Queue(t), nats.Queue(t)
+		traffic{count: 2500, units: 500, edit: func(n int, m *message.Message) {
+			if n == 500 { // the second of its unit's five
+				poison(m)
+			}
+		}}.fill(t, from)
+		to, proxy := queue.Proxied(t)
+		proxy.SetLatency(100 * time.Millisecond)
+
+		config := routeConfig(from, to, guestBlock(t, "squeamish", squeamish(), "60s")) + store
+		output, err := runCommand(t, "run", "--until-empty", newRouter(t, config).config)
+		if expectText(t, output, "2496 confirmed", "4 messages not confirmed, with 1 unit held"); err == nil {
 			t.Error("it exited 0")
 		}
 	})
