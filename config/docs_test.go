@@ -16,6 +16,7 @@ var (
 	lacksContext = regexp.MustCompile(`^There is no (broker|file)|needs a (route|from block|to block)$`)
 	partOfRoute  = regexp.MustCompile(`^(#.*\n)*(filter|from|to|dead_letter) `)
 	variableName = regexp.MustCompile(`env\("(\w+)"\)`)
+	noDefault    = regexp.MustCompile(`variable "(\w+)" \{\}`)
 )
 
 func TestExamplesInTheDocsAreValid(t *testing.T) {
@@ -38,8 +39,14 @@ func TestExamplesInTheDocsAreValid(t *testing.T) {
 			for _, variable := range variableName.FindAllStringSubmatch(example, -1) {
 				t.Setenv(variable[1], "a-value-long-enough")
 			}
+			for _, variable := range noDefault.FindAllStringSubmatch(example, -1) {
+				t.Setenv("ROUTER_VAR_"+variable[1], "a-value")
+			}
 			_, err := load(t, "example.hcl", example)
-			problems, _ := errors.AsType[config.Problems](err)
+			problems, listed := errors.AsType[config.Problems](err)
+			if err != nil && !listed {
+				t.Errorf("%s: %v", page, err)
+			}
 			for _, problem := range problems {
 				if !lacksContext.MatchString(problem.Summary) && !lacksContext.MatchString(problem.Suggestion) {
 					t.Errorf("%s: %v", page, problem)
