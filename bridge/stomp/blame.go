@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/go-stomp/stomp/v3/frame"
 
@@ -62,10 +63,16 @@ func (s *sink) hangsUpOn(ctx context.Context, out outbound) bool {
 
 // learnFromBreak has the messages that were in flight sent alone next time, if one
 // of them may be to blame. After a bare hang-up that followed progress,
-// pipelining gets another chance.
+// pipelining gets another chance. A bad link also hangs up, so transactions first only get shorter.
 func (s *sink) learnFromBreak() {
 	_, saidSo := errors.AsType[*brokerError](s.err)
-	if saidSo || errors.Is(s.err, errStalled) || errors.Is(s.err, errClosedByBroker) && !s.progressed {
-		s.lessons.suspect(s.inFlight() + len(s.open.refs))
+	const few = 4
+	switch doubtful, hungUp := s.inFlight()+len(s.open.refs), errors.Is(s.err, errClosedByBroker) && !s.progressed; {
+	case errors.Is(s.err, errStalled):
+		s.lessons.suspect(1) // a lone message may wait for room as long as it takes
+	case hungUp && s.transacts() && doubtful > few:
+		s.lessons.pace.stalled(min(doubtful, s.lessons.pace.limit()), time.Now())
+	case hungUp, saidSo && !isShutdown(s.err):
+		s.lessons.suspect(doubtful)
 	}
 }

@@ -39,6 +39,8 @@ type conn struct {
 	// roundTrip is how long the greeting took.
 	roundTrip time.Duration
 	session   string
+	// reads counts the times that something has come from the broker.
+	reads atomic.Uint64
 
 	// These are for whichever attachment has the connection.
 	brokerID *string
@@ -128,6 +130,7 @@ func (c *conn) Read(buffer []byte) (int, error) {
 		return 0, err
 	}
 	count, err := c.socket.Read(buffer)
+	c.reads.Add(1)
 	switch {
 	case err == nil, errors.Is(err, net.ErrClosed):
 	case errors.Is(err, os.ErrDeadlineExceeded):

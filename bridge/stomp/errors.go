@@ -54,15 +54,20 @@ func blamesSize(err error) bool {
 	return brokerSaid(err, "message size", "frame size", "data length", "too large", "too big")
 }
 
+// isShutdown reports whether err is an ERROR frame from a broker that is stopping.
+func isShutdown(err error) bool {
+	return brokerSaid(err, "connection_forced", "stopped", "stopping", "shutdown", "shutting down")
+}
+
 // blamesMessage reports whether err is an ERROR frame that is not about the
 // broker's own state, the queue's or the user's rights.
 func blamesMessage(err error) bool {
 	_, isFrame := errors.AsType[*brokerError](err)
-	return blamesSize(err) || brokerSaid(err, "shortstr_overflow", "invalid message") || isFrame && !brokerSaid(err,
+	return blamesSize(err) || brokerSaid(err, "shortstr_overflow", "invalid message") || isFrame && !isShutdown(err) && !brokerSaid(err,
 		// RabbitMQ
-		"access_refused", "not_found", "inequivalent", "connection_forced", "internal_error", "resource_", " died", "processing error",
+		"access_refused", "not_found", "inequivalent", "internal_error", "resource_", " died", "processing error",
 		// ActiveMQ and Artemis
 		"securityexception", "not authorized", "permission", "resourceallocation", "ioexception", "sqlexception", "xaexception",
-		"stopped", "stopping", "shutdown", "shutting down", "does not exist", "deleted destination", " full",
+		"does not exist", "deleted destination", " full",
 	)
 }

@@ -1,7 +1,6 @@
 package stomp
 
 import (
-	"cmp"
 	"sync"
 	"time"
 )
@@ -24,18 +23,16 @@ type lessons struct {
 	tooLargeReason error
 	tooLargeUntil  time.Time
 
-	batchLimit      int
-	batchLimitUntil time.Time
-
 	widestWindow int
+
+	pace pace
 }
 
 const (
 	// smallFrame is a size that is taken to be under every broker's limit.
 	smallFrame = 16 << 10
 	// Limits are forgotten, since an operator may raise them.
-	sizeLimitMemory  = time.Minute
-	batchLimitMemory = 10 * time.Minute
+	sizeLimitMemory = time.Minute
 )
 
 // prefetchFor never asks for less than an earlier reader may have returned.
@@ -94,21 +91,4 @@ func (l *lessons) refused(size frameSize, reason error, forSize bool) {
 		l.tooLarge, l.tooLargeReason, l.tooLargeUntil = size, reason, time.Now().Add(sizeLimitMemory)
 		l.largestAccepted = min(l.largestAccepted, size.total-1)
 	}
-}
-
-// stalled notes that a transaction of so many messages did not fit into the queue.
-func (l *lessons) stalled(count int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.batchLimit, l.batchLimitUntil = cmp.Or(count/4, 1), time.Now().Add(batchLimitMemory)
-}
-
-// transactionLimit is how many messages a transaction may have.
-func (l *lessons) transactionLimit() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if time.Now().Before(l.batchLimitUntil) {
-		return l.batchLimit
-	}
-	return orderedBatch
 }

@@ -30,8 +30,6 @@ const (
 	// maxTransactionBytes keeps a transaction within a queue's usual memory limit.
 	// It cannot be committed, and so never makes room, if it alone exceeds that.
 	maxTransactionBytes = 256 << 10
-	// stallLimit is how long a transaction of several messages may wait for room.
-	stallLimit = 2 * time.Second
 )
 
 type transaction struct {
@@ -39,14 +37,14 @@ type transaction struct {
 	id   string
 	refs []uint64
 	// keys has the keys of those sends, end to end.
-	keys  []byte
-	bytes int
+	keys []byte
+	// bytes is the size of all those sends, largest that of one, and markedAt that of those before the last milestone.
+	bytes, largest, markedAt int
+	milestones               []<-chan struct{}
 }
 
-var errStalled = errors.New("the queue is full, or too small for a batch: going on with smaller ones")
-
 func (s *sink) sendInTransactions(ctx context.Context, batch []bridge.Envelope) error {
-	limit := s.lessons.transactionLimit()
+	limit := s.lessons.pace.limit()
 	for i, envelope := range batch {
 		out, sendable := s.prepare(envelope)
 		if !sendable {
@@ -57,6 +55,7 @@ func (s *sink) sendInTransactions(ctx context.Context, batch []bridge.Envelope) 
 			if err := s.commit(ctx); err != nil {
 				return err
 			}
+			limit = s.lessons.pace.limit()
 		}
 		if !out.alone {
 			s.add(out)
@@ -103,7 +102,8 @@ func (s *sink) add(out outbound) {
 	if s.markers != nil {
 		s.open.keys = append(s.open.keys, out.key[:]...)
 	}
-	s.open.bytes += out.size.total
+	s.open.bytes, s.open.largest = s.open.bytes+out.size.total, max(s.open.largest, out.size.total)
+	s.markProgress()
 }
 
 // commit waits until the broker has taken every frame of the open transaction,
@@ -113,20 +113,15 @@ func (s *sink) commit(ctx context.Context) error {
 	if count == 0 {
 		return nil
 	}
-	if count > 1 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, stallLimit+s.conn.roundTrip, errStalled)
-		defer cancel()
-	}
 	if s.markers != nil {
 		s.markers.add(s.open)
 	}
 	next, begin := newTransaction()
 	if count == 1 && s.markers == nil && s.inFlight() == 0 {
 		s.conn.queue(begin)
-	} else if err := s.conn.call(ctx, begin); err != nil {
+	} else if err := s.awaitRead(ctx, s.conn.request(begin)); err != nil {
 		if errors.Is(err, errStalled) {
-			s.lessons.stalled(count)
+			s.lessons.pace.stalled(count, time.Now())
 			err = fmt.Errorf("%s: %w", s.encoder.destination, err)
 			// No COMMIT was sent, so this much is certain.
 			s.reporter.Report(bridge.Result{Ref: s.open.refs[0], Outcome: bridge.TryLater, Reason: err})
@@ -136,5 +131,6 @@ func (s *sink) commit(ctx context.Context) error {
 	s.conn.queue(frame.New(frame.COMMIT, frame.Transaction, s.open.id, frame.Receipt, s.expect(s.open.refs)))
 	s.conn.flush()
 	s.open = transaction{id: next}
+	s.lessons.pace.passed(count, time.Now())
 	return nil
 }
