@@ -57,7 +57,7 @@ func (p *puller) collect(ctx context.Context, state *jetstream.ConsumerInfo) (ma
 	collected := map[uint64]delivery{}
 	recheck := time.NewTicker(p.pullLife)
 	defer recheck.Stop()
-	for progress := time.Now(); time.Since(progress) < p.endpoint.SilenceLimit(); {
+	for progress := time.Now(); time.Since(progress) < p.endpoint.SilenceLimit() && ctx.Err() == nil; {
 		if missing := state.NumAckPending - len(collected); missing > 0 {
 			if err := p.request(amount{missing, math.MaxInt}); err != nil {
 				return nil, err
@@ -75,6 +75,7 @@ func (p *puller) collect(ctx context.Context, state *jetstream.ConsumerInfo) (ma
 			case <-recheck.C:
 			case <-p.life.Done():
 			case <-ctx.Done():
+				continue
 			}
 		}
 		before := state
@@ -82,13 +83,40 @@ func (p *puller) collect(ctx context.Context, state *jetstream.ConsumerInfo) (ma
 		if state, err = p.state(ctx); err != nil {
 			return nil, err
 		}
-		if state.NumAckPending != before.NumAckPending || state.Delivered.Stream != before.Delivered.Stream {
+		switch {
+		case state.NumAckPending != before.NumAckPending || state.Delivered.Stream != before.Delivered.Stream:
 			clear(collected)
-		} else if len(collected) >= state.NumAckPending {
+		case len(collected) >= state.NumAckPending:
 			return collected, nil
+		case time.Since(progress) > p.pullLife/2:
+			if err := p.ackRemoved(ctx, state); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return nil, fmt.Errorf("%s does not redeliver its %d unacknowledged messages: is it paused?", p.consumer, state.NumAckPending)
+}
+
+// ackRemoved acknowledges what the stream no longer has. A work queue that is killed can
+// have removed a message and not yet saved its ack, and an older server then waits for
+// that ack for ever. It must be only those: an ack removes any subject's message.
+func (c *consumer) ackRemoved(ctx context.Context, state *jetstream.ConsumerInfo) error {
+	stream, err := c.streamNamed(ctx, c.info.Config.Name) // Info changes the value that it is called on
+	if err != nil {
+		return err
+	}
+	info, err := ask(ctx, c.link, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		return stream.Info(ctx, jetstream.WithDeletedDetails(true))
+	})
+	if err != nil {
+		return fmt.Errorf("cannot list what stream %q has removed: %w", c.info.Config.Name, err)
+	}
+	for _, sequence := range info.State.Deleted {
+		if state.AckFloor.Stream < sequence && sequence <= state.Delivered.Stream && err == nil {
+			err = c.core.Publish(fmt.Sprintf("$JS.ACK.%s.%s.1.%d.1.0.0", info.Config.Name, c.name, sequence), nil)
+		}
+	}
+	return c.explain(err)
 }
 
 // fitWindow rewinds a consumer that has more pending than reclaim should hold in

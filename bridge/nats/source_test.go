@@ -176,3 +176,21 @@ func TestASubjectThatIsStoredAsAnotherIsNamed(t *testing.T) {
 		f.read(named(fmt.Sprint("reader", len(f.subject)))).expect(1, 1)
 	}
 }
+
+func TestAConsumerThatDoesNotRedeliverIsNamedAndLosesNothing(t *testing.T) {
+	f := withStream(t, jetstream.StreamConfig{Retention: jetstream.WorkQueuePolicy})
+	f.endpoint.Timeout = shortTimeout
+	f.publish(1, 3)
+	source := f.read()
+	source.ack(source.expect(1, 3)[1:2])
+	f.check(source.close())
+
+	name := f.consumers()[0].Name
+	must(f.stream.PauseConsumer(f.ctx, name, time.Now().Add(time.Hour)))
+	_, err := f.tryRead()
+	f.wantError(err, "is it paused?")
+	must(f.stream.ResumeConsumer(f.ctx, name))
+	source = f.read()
+	source.expect(1, 1)
+	source.expect(3, 3)
+}
