@@ -32,18 +32,20 @@ func (s *splicer) redact(root int, path Path, mask []byte) error {
 		// It may be plain text, or a document that was encoded twice.
 		return errors.New("the body is a JSON string, number or literal, in which no path can find anything")
 	}
-	r := redactor{s, path, mask}
+	r := &redactor{s, path, mask}
 	r.within(root, r.skipLists(1, root)&^r.match())
 	return nil
 }
 
-func (r redactor) match() due { return 1 << len(r.path) }
+func (r *redactor) match() due { return 1 << len(r.path) }
 
 // within redacts what the value at doc[at] contains, and returns where that value ends.
-func (r redactor) within(at int, steps due) int {
+func (r *redactor) within(at int, steps due) int {
 	var next due
 	return r.deleteMembers(at, func(m member) bool {
-		next = r.skipLists(r.follow(steps, m), m.valueStart)
+		if next = r.follow(steps, m); next != 0 {
+			next = r.skipLists(next, m.valueStart)
+		}
 		return next&r.match() != 0 && len(r.mask) == 0
 	}, func(m member) int {
 		if next != 0 && next&r.match() == 0 {
@@ -58,12 +60,12 @@ func (r redactor) within(at int, steps due) int {
 }
 
 // follow returns the steps that are due at a member's value.
-func (r redactor) follow(steps due, m member) (next due) {
+func (r *redactor) follow(steps due, m member) (next due) {
 	key := m.key(r.doc)
 	for ; steps != 0; steps &= steps - 1 {
 		i := bits.TrailingZeros64(uint64(steps))
-		switch step := r.path[i]; {
-		case step.every, m.isItem() && step.index == m.position, !m.isItem() && strings.EqualFold(string(key), step.key):
+		switch step := &r.path[i]; {
+		case step.every, m.isItem() && step.index == m.position, !m.isItem() && sameKey(key, step.key):
 			next |= 2 << i
 		case m.isItem() && step.index < 0:
 			next |= 1 << i
@@ -72,10 +74,19 @@ func (r redactor) follow(steps due, m member) (next due) {
 	return next
 }
 
+// sameKey tells most keys apart by their first letters, which is quicker than folding them.
+func sameKey(key []byte, wanted string) bool {
+	const nonASCII, letterCase = 0x80, 0x20
+	if len(key) == 0 || (key[0]|wanted[0])&nonASCII == 0 && key[0]|letterCase != wanted[0]|letterCase {
+		return false
+	}
+	return strings.EqualFold(string(key), wanted)
+}
+
 // skipLists takes a value that is no array for the only item of one. Where
 // the last step is "*", an object still has its members matched one by one.
-func (r redactor) skipLists(steps due, at int) due {
-	if steps == 0 || r.doc[at] == '[' {
+func (r *redactor) skipLists(steps due, at int) due {
+	if r.doc[at] == '[' {
 		return steps
 	}
 	for i, step := range r.path {
