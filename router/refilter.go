@@ -43,7 +43,7 @@ func (r *refilterer) run(ctx context.Context) {
 			}
 			request.entries, request.err = r.again(ctx, request.failed)
 			if request.err == nil && !request.hasFailedAgain() {
-				request.owners, request.err = r.claim(request.entries, request.failed)
+				request.owners, request.err = r.claim(ctx, request.entries, request.failed)
 			}
 			if ctx.Err() != nil {
 				return
@@ -80,12 +80,12 @@ func (r *refilterer) again(ctx context.Context, failed *Entry) ([]*Entry, error)
 }
 
 // claim is the store's check, for parts that did not exist when their failed message was stored.
-func (r *refilterer) claim(parts []*Entry, failed *Entry) (owners map[*Entry]uint64, err error) {
+func (r *refilterer) claim(ctx context.Context, parts []*Entry, failed *Entry) (owners map[*Entry]uint64, err error) {
 	owners = map[*Entry]uint64{}
 	stored, isStored := r.log.(StoredLog)
 	for _, part := range parts {
 		if isStored && !part.Identity.IsZero() {
-			if owners[part], err = stored.Claim(part.Identity, failed.Position.Seq); err != nil {
+			if owners[part], err = stored.Claim(ctx, part.Identity, failed.Position.Seq); err != nil {
 				return nil, err
 			}
 		}

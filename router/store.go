@@ -1,6 +1,7 @@
 package router
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -48,8 +49,8 @@ type StoredLog interface {
 	Age(connected time.Duration)
 	// Claim remembers an identity for the entry with that Seq, unless it is
 	// remembered for another. It returns the Seq of the entry that has it.
-	// It may wait for a write, but fails rather than wait for ever.
-	Claim(identity bridge.Key, seq uint64) (owner uint64, err error)
+	// It may wait for a write, but fails rather than wait for ever. ctx ends a wait for another replica.
+	Claim(ctx context.Context, identity bridge.Key, seq uint64) (owner uint64, err error)
 
 	Usage() StoreUsage
 

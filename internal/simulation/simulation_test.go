@@ -99,7 +99,7 @@ func dedupeOutsideCommit() appendFunc {
 		var fresh []*router.Entry
 		for _, entry := range entries {
 			if claims++; !entry.Identity.IsZero() {
-				if owner, err := log.Claim(entry.Identity, claims); err != nil {
+				if owner, err := log.Claim(ctx, entry.Identity, claims); err != nil {
 					return err
 				} else if owner != claims {
 					continue

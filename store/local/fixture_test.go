@@ -85,7 +85,7 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 			t.Errorf("%d bytes are left when all is finished", bytes)
 		}
 		isRemembered := func(identity bridge.Key) bool {
-			owner, err := log.Claim(identity, math.MaxUint64)
+			owner, err := log.Claim(t.Context(), identity, math.MaxUint64)
 			must(t, err)
 			return owner != math.MaxUint64
 		}

@@ -69,7 +69,7 @@ func useInEveryWay(t *testing.T, options Options) {
 
 	if store, err := Open(options); err == nil {
 		if log, err := store.OpenLog(storetest.Spec("a", "b")); err == nil {
-			_, _ = log.Claim(identified("1").Identity, 9)
+			_, _ = log.Claim(t.Context(), identified("1").Identity, 9)
 			_ = log.Append(t.Context(), []*router.Entry{identified("3", "a")}, func(error) {})
 			queue := log.Queue("a")
 			entries, _ := queue.Read(make([]*router.Entry, 0, 100), math.MaxInt)

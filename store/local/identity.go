@@ -2,6 +2,7 @@ package local
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -135,7 +136,7 @@ func (ids *identities) forget(e edit, entries []*router.Entry) {
 	}
 }
 
-func (l *log) Claim(identity bridge.Key, seq uint64) (uint64, error) {
+func (l *log) Claim(_ context.Context, identity bridge.Key, seq uint64) (uint64, error) {
 	l.intake.Lock()
 	defer l.intake.Unlock()
 	if err := l.usable(); err != nil {

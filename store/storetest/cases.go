@@ -104,7 +104,7 @@ func identitiesAge(t *testing.T, place Place) {
 		identity  string
 		seq, want uint64
 	}{{"y", late, late}, {"y", early, late}, {"z", early, early}, {"z", early, early}, {"z", late, early}} {
-		if got, err := log.Claim(bridge.KeyOf(claim.identity), claim.seq); got != claim.want || err != nil {
+		if got, err := log.Claim(t.Context(), bridge.KeyOf(claim.identity), claim.seq); got != claim.want || err != nil {
 			t.Errorf("claim %+v gave %v, %v", claim, got, err)
 		}
 	}

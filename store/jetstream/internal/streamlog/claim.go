@@ -21,14 +21,15 @@ type claiming struct {
 }
 
 // Claim is answered by the holder of partition zero, once that has committed it. While
-// there is no such holder, or no room, it waits, but only for the timeout: the route may be stopping.
-func (l *Log) Claim(identity bridge.Key, seq uint64) (owner uint64, err error) {
+// there is no such holder, or no room, it waits, until the timeout or the end of ctx.
+func (l *Log) Claim(ctx context.Context, identity bridge.Key, seq uint64) (owner uint64, err error) {
 	if l.hold.Partition == 0 {
 		return l.claimHere([]claim{{identity, seq}})
 	}
 	s := l.stream
 	waiting, giveUp := context.WithTimeoutCause(l.alive, s.timeout, errors.New("no holder of partition 0 answers"))
 	defer giveUp()
+	defer context.AfterFunc(ctx, giveUp)()
 	err = s.persist(waiting, func(patience time.Duration) error {
 		ctx, cancel := context.WithTimeout(waiting, patience)
 		defer cancel()
@@ -40,6 +41,9 @@ func (l *Log) Claim(identity bridge.Key, seq uint64) (owner uint64, err error) {
 		owner = r.Number()
 		return r.End()
 	})
+	if err != nil && ctx.Err() != nil {
+		return 0, ctx.Err() // the log is sound, and has yet to be closed
+	}
 	return owner, l.check(err)
 }
 

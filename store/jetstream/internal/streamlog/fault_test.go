@@ -143,7 +143,7 @@ func TestNothingWaitsOnceTheLeaseIsLost(t *testing.T) {
 	proxy.Isolate()
 	must(t, sender.Queue("a").Apply(&router.Change{Checkpoint: []byte("does not wait")}))
 	results := make(chan error)
-	claim := func(l waitingLog) error { _, err := l.Claim(identified("x").Identity, 1); return err }
+	claim := func(l waitingLog) error { _, err := l.Claim(t.Context(), identified("x").Identity, 1); return err }
 	waits := []func() error{
 		func() error { return appendErr(t.Context(), appender, storetest.Entry("1", "a")) },
 		func() error { return sender.Queue("a").Apply(&router.Change{Sync: true}) },

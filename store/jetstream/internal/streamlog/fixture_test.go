@@ -142,7 +142,7 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 			l := s.open(spec, Hold{})
 			l.Age(30 * time.Minute)
 			for partition, want := range []uint64{99, 11} { // the first has been forgotten
-				if owner, err := l.Claim(fixtureEntries(partition)[0].Identity, 99); owner != want {
+				if owner, err := l.Claim(t.Context(), fixtureEntries(partition)[0].Identity, 99); owner != want {
 					t.Errorf("identity %d belongs to %d, %v, want %d", partition, owner, err, want)
 				}
 			}

@@ -161,11 +161,15 @@ func TestClaimFromAnotherPartitionWaitsForTheAppender(t *testing.T) {
 	taken := identified("taken", "a")
 	storetest.Append(t, first, taken)
 	first.abandon()
+	stopping, stop := context.WithTimeout(t.Context(), 30*time.Millisecond)
+	defer stop()
+	_, err := sender.Claim(stopping, taken.Identity, 77)
+	wantErr(t, err, context.DeadlineExceeded)
 
 	var claims sync.WaitGroup
 	claims.Go(func() {
 		for identity, want := range map[bridge.Key]uint64{taken.Identity: taken.Position.Seq, identified("claimed").Identity: 77} {
-			if owner, err := sender.Claim(identity, 77); owner != want || err != nil {
+			if owner, err := sender.Claim(t.Context(), identity, 77); owner != want || err != nil {
 				t.Errorf("the owner is %d, %v, want %d", owner, err, want)
 			}
 		}

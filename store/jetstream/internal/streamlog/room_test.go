@@ -91,7 +91,7 @@ func TestRefusedAppendHoldsNothingUp(t *testing.T) {
 	lastSeq := func() uint64 { info, err := l.stream.info(t.Context()); must(t, err); return info.State.LastSeq }
 	first := lastSeq()
 	storetest.Eventually(t, "it has been tried again", func() bool { return lastSeq() > first+2 })
-	if owner, err := l.Claim(identified("claimed").Identity, 77); owner != 77 || err != nil {
+	if owner, err := l.Claim(t.Context(), identified("claimed").Identity, 77); owner != 77 || err != nil {
 		t.Fatalf("the owner is %d, %v", owner, err)
 	}
 	finish(t, l.Queue("a"), storetest.Expect(t, l.Queue("a"), "0", "1")...)
@@ -107,7 +107,7 @@ func TestClaimGivesUp(t *testing.T) {
 	o.Timeout = 2 * time.Second
 	l := openWith(t, o, Hold{})
 	proxy.Isolate()
-	_, err := l.Claim(identified("x").Identity, 1)
+	_, err := l.Claim(t.Context(), identified("x").Identity, 1)
 	wantText(t, err, "not recorded within")
 }
 
