@@ -47,7 +47,7 @@ func (s *shift) readSource(ctx context.Context) {
 		}
 		if errors.Is(err, bridge.ErrWorn) {
 			s.pipeline.source.down(err)
-			pauseForWear("paused, since "+bridge.ErrWorn.Error(), err)
+			pauseForWear(pausedAsWorn, err)
 			continue
 		}
 		if err != nil {
@@ -71,7 +71,9 @@ func (s *shift) readSource(ctx context.Context) {
 		s.pipeline.source.down(err)
 		s.forgetDeliveries()
 
-		if reason := attached.wear.danger(&fruitless); reason != "" {
+		if errors.Is(err, bridge.ErrWorn) {
+			pauseForWear(pausedAsWorn, err)
+		} else if reason := attached.wear.danger(&fruitless); reason != "" {
 			pauseForWear(reason, err)
 		}
 		pace.wait(ctx, attached.acked.Load() > 0 || time.Since(attachedAt) > reconnectBackoff.longest)

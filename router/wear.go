@@ -15,6 +15,8 @@ const (
 	wornAfter = 15
 )
 
+var pausedAsWorn = "paused, since " + bridge.ErrWorn.Error()
+
 // wear watches one attachment to a broker that discards a message after some
 // number of deliveries. Each attach delivers the whole window again, so a route
 // that keeps losing its source must stop before that loses messages. A nil wear
