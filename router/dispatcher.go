@@ -23,6 +23,7 @@ import (
 //   - An entry leaves its queue only by finish, and that only once it is confirmed,
 //     dead-lettered, expired, replaced by its parts or skipped.
 type dispatcher struct {
+	pipeline   *Pipeline
 	route      *Route
 	to         *Destination
 	queue      Queue

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // Pipeline runs one route. Its methods are safe for concurrent use.
@@ -20,6 +21,8 @@ type Pipeline struct {
 	running gate
 	// replies has the relays of each destination. They outlast the shifts, as a reply may.
 	replies []*replyRelays
+	// deadLetteredForAll is as [RouteStatus.DeadLettered].
+	deadLetteredForAll atomic.Int64
 
 	// life ends when the route is told to stop.
 	life context.Context

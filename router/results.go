@@ -129,8 +129,14 @@ func (d *dispatcher) countAccepted(o *outlet, j *job) {
 		d.waitReason, d.lastAccepted = "", d.now
 		return
 	}
-	d.counts.DeadLettered++
-	d.warnings.deadLettered.warn(d.logger, "a message failed and is dead-lettered", "message_id", j.entry.Message.ID, "reason", j.failure)
+	logger := d.logger
+	if j.forAll && isSharedFailure(j.entry) {
+		d.pipeline.deadLetteredForAll.Add(1)
+		logger = d.pipeline.logger
+	} else {
+		d.counts.DeadLettered++
+	}
+	d.warnings.deadLettered.warn(logger, "a message failed and is dead-lettered", "message_id", j.entry.Message.ID, "reason", j.failure)
 }
 
 // countRefusal uses up one of a job's tries.

@@ -86,7 +86,7 @@ func (s *shift) newDispatcher(to *Destination, replies *replyRelays) *dispatcher
 		logger = logger.With("partition", s.partition)
 	}
 	d := &dispatcher{
-		route: route, to: to, queue: s.log.Queue(to.Name), stored: s.stored, logger: logger, shared: s.shared,
+		pipeline: s.pipeline, route: route, to: to, queue: s.log.Queue(to.Name), stored: s.stored, logger: logger, shared: s.shared,
 		partitions: s.partitions, began: message.TimeOf(time.Now()),
 		work: work, rested: wake.NewSignal(), lanes: map[string]*lane{}, readBuffer: make([]*Entry, 0, batchSize),
 		refilterer: &refilterer{

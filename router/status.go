@@ -28,6 +28,8 @@ type RouteStatus struct {
 	// Received counts deliveries, and Dropped those of them that the filters dropped.
 	Received int64 `json:"received"`
 	Dropped  int64 `json:"dropped"`
+	// DeadLettered counts the letters that stand for several destinations, none of which is to blame.
+	DeadLettered int64 `json:"dead_lettered"`
 	// FilterTime is how long the route has waited for its filters, in all.
 	FilterTime time.Duration `json:"filter_time_ns"`
 	// Unacknowledged is the deliveries that the source is waiting to hear about.
@@ -103,7 +105,7 @@ func (p *Pipeline) Status() RouteStatus {
 	status := RouteStatus{
 		Name: p.route.Name, Roster: p.Roster(), Paused: p.running.reason(), Draining: p.life.Err() != nil, Source: p.source.snapshot(),
 		FilterTime: time.Duration(p.intake.filterTime.Load()), Received: p.intake.received.Load(), Dropped: p.intake.dropped.Load(),
-		Unreadable: len(p.unreadable()), Standstill: p.intake.standstill.Load() != nil,
+		DeadLettered: p.deadLetteredForAll.Load(), Unreadable: len(p.unreadable()), Standstill: p.intake.standstill.Load() != nil,
 	}
 	p.mu.Lock()
 	shifts := p.shifts

@@ -60,7 +60,7 @@ groups:
         expr: increase(router_dead_lettered_total[10m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "Route {{ $labels.route }} is dead-lettering messages for {{ $labels.to }}."
+          summary: "Route {{ $labels.route }} is dead-lettering messages{{ with $labels.to }} for {{ . }}{{ end }}."
       - alert: RouterMessagesNotDelivered
         expr: >-
           increase(router_expired_total[10m]) > 0

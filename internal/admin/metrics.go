@@ -50,6 +50,9 @@ func collect(all series, status Status, counters []FilterCounter) {
 		if depth, known := status.SourceDepths[route.Name]; known {
 			ofRoute.gauge("source_depth_messages", "Messages that the source's broker has yet to deliver.", float64(depth))
 		}
+		if len(route.Destinations) > 1 {
+			collectDeadLetters(ofRoute.with("to", ""), route.DeadLettered)
+		}
 		for _, to := range route.Destinations {
 			collectDestination(ofRoute.with("to", to.Name), to, status.Now)
 		}
@@ -91,6 +94,10 @@ func collectRoute(s series, route router.RouteStatus) {
 	}
 }
 
+func collectDeadLetters(s series, count int64) {
+	s.counter("dead_lettered_total", "Messages sent to the dead-letter queue.", float64(count))
+}
+
 func collectDestination(s series, to router.DestinationStatus, now time.Time) {
 	if !to.Sink.Standby {
 		s.flag("destination_connected", "1 if the destination is connected.", to.Sink.Connected)
@@ -101,7 +108,7 @@ func collectDestination(s series, to router.DestinationStatus, now time.Time) {
 		s.flag("dead_letter_connected", "1 if the dead-letter queue is connected.", to.DeadLetter.Connected)
 	}
 	s.counter("sent_total", "Messages that the destination confirmed.", float64(to.Sent))
-	s.counter("dead_lettered_total", "Messages sent to the dead-letter queue.", float64(to.DeadLettered))
+	collectDeadLetters(s, to.DeadLettered)
 	s.counter("expired_total", "Messages that expired on the way.", float64(to.Expired))
 	s.counter("looped_total", "Messages not sent because they had been on the topic before.", float64(to.Looped))
 	s.counter("abandoned_total", "Doubtful sends that at-most-once did not repeat.", float64(to.Abandoned))

@@ -72,7 +72,8 @@ func printStatus(out io.Writer, status admin.Status) error {
 		if depth, known := status.SourceDepths[route.Name]; known {
 			waiting = fmt.Sprintf(", %d waiting at the source", depth)
 		}
-		line("  from: %s; %d received%s%s", connectionText(route.Source), route.Received, counted(route.Dropped, "dropped by filters"), waiting)
+		line("  from: %s; %d received%s%s%s", connectionText(route.Source), route.Received,
+			counted(route.Dropped, "dropped by filters"), counted(route.DeadLettered, "dead-lettered"), waiting)
 		troubles(admin.Source, "")
 		if store := route.Store; store != nil {
 			line("  store: %s of %s%s%s", humanize.IBytes(uint64(store.Bytes)), humanize.IBytes(uint64(store.MaxBytes)),

@@ -52,6 +52,7 @@ func measure(ctx context.Context, pipelines []*router.Pipeline) progress {
 		}
 		// What is in another replica's partitions cannot be seen from here.
 		busy := route.Roster != nil && len(route.Partitions) < len(route.Roster.Holders)
+		now.moves += route.DeadLettered
 		for _, to := range route.Destinations {
 			held, waiting = held+int64(to.HeldUnits), max(waiting, int64(to.Pending))
 			now.moves += to.Sent + to.DeadLettered + int64(to.Pending)
@@ -116,6 +117,9 @@ func verdict(out io.Writer, routes []router.RouteStatus, atEnd bool, last progre
 		}
 		if route.Store != nil && route.Store.Discarded > 0 {
 			remains = append(remains, fmt.Sprintf("route %s: best_effort discarded %s", terminal.Quote(route.Name), plural(route.Store.Discarded, "message")))
+		}
+		if route.DeadLettered > 0 {
+			fmt.Fprintf(out, "route %s: %d dead-lettered\n", terminal.Quote(route.Name), route.DeadLettered)
 		}
 		for _, to := range route.Destinations {
 			name := fmt.Sprintf("route %s, to %s", terminal.Quote(route.Name), terminal.Quote(to.Name))

@@ -93,3 +93,20 @@ func TestTooLargeMessageIsDeadLetteredAndItsUnitGoesOn(t *testing.T) {
 	}
 	expectEmpty(t, to)
 }
+
+func TestALetterForAllDestinationsIsBlamedOnNone(t *testing.T) {
+	t.Parallel()
+	nats := testbroker.NATS.Shared(t)
+	from := nats.Queue(t)
+	send(t, from, text("not JSON"))
+	running := startRouter(t, routeConfig(from, nats.Queue(t), toBlock("from", nats.Queue(t)),
+		filterBlock("jsonid", `{ path = "id" }`), deadLetterBlock(nats.Queue(t))))
+	running.awaitLog(`a message failed and is dead-lettered" route=test message_id=`)
+	expectText(t, running.operate("status"), "1 received, 1 dead-lettered")
+	expectText(t, running.scrape(), `router_dead_lettered_total{route="test",to=""} 1`)
+	for _, to := range running.routes()[0].Destinations {
+		if to.DeadLettered != 0 {
+			t.Errorf("%s is blamed", to.Name)
+		}
+	}
+}

@@ -75,7 +75,7 @@ function routeRow() {
     middle.update(store ? "store" : "direct", isStuck("store") || isStuck("route"), route.paused && "paused",
       store ? `${bytes(store.bytes)} of ${bytes(store.max_bytes)}` : `${count(route.unacknowledged)} in flight`,
       route.roster?.holders && `${route.partitions?.length ?? 0} of ${plural(route.roster.holders.length, "partition")} here`,
-      route.dropped && `${count(route.dropped)} dropped`);
+      route.dropped && `${count(route.dropped)} dropped`, route.dead_lettered && `${count(route.dead_lettered)} dead-lettered`);
     showList(destinations, tos.map((to) => ({ to, route })), ({ to }) => to.name, destinationRow);
     sent.count(tos.reduce((all, to) => all + to.sent, 0), now);
     history.draw(now, intake.rate, sent);
