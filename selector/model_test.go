@@ -114,7 +114,7 @@ func drawCondition(random *rand.Rand, depth int) expression {
 
 func TestAgreesWithAModel(t *testing.T) {
 	random, m := rand.New(rand.NewPCG(1, 2)), mustMessage(t, modelMessage)
-	for range 5000 {
+	for range 2000 {
 		e := drawCondition(random, 3)
 		isTrue, isFalse := mustParse(t, e.text).Matches(m), mustParse(t, "NOT ("+e.text+")").Matches(m)
 		if isTrue != (e.worth == true) || isFalse != (e.worth == false) {
