@@ -3,6 +3,7 @@ package jetstream_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -150,7 +151,12 @@ func TestAStoreWaitsForItsBrokerAndSaysWhy(t *testing.T) {
 	f.awaitShares(4, a, b)
 
 	broker.Kill()
-	storetest.Eventually(t, "the leases run out", func() bool { return len(a.partitions())+len(b.partitions()) == 0 })
+	storetest.Eventually(t, "the leases run out", func() bool {
+		if trouble := a.Roster().Trouble; strings.Contains(trouble, "buffer") {
+			t.Fatalf("the roster says %q", trouble)
+		}
+		return len(a.partitions())+len(b.partitions()) == 0
+	})
 	f.awaitTrouble(a, "connect")
 	storetest.Must(t, broker.Start())
 	f.awaitShares(4, a, b)

@@ -174,7 +174,7 @@ func (r *replica) write(ctx context.Context, key string, value card, change func
 			r.nudge()
 		}
 	case err != nil && !sent.IsZero() && !isConflict(err):
-		s.fault = fmt.Errorf("cannot write to the bucket %s: %w", leasesBucket(s.options.Name), err)
+		s.noteFault(fmt.Errorf("cannot write to the bucket %s: %w", leasesBucket(s.options.Name), err))
 	}
 	return sent, err
 }

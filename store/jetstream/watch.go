@@ -97,12 +97,17 @@ func (s *Store) configure(options *nats.Options) error {
 func (s *Store) setFault(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !errors.Is(err, nats.ErrReconnectBufExceeded) || s.fault == nil { // the reason for the outage says more
-		s.fault = err
-	}
+	s.noteFault(err)
 }
 
-// isDenied and trouble are called with the lock held.
+// noteFault, isDenied and trouble are called with the lock held.
+func (s *Store) noteFault(err error) {
+	if errors.Is(err, nats.ErrReconnectBufExceeded) { // which only means that there is no connection
+		err = cmp.Or(s.fault, errNotConnected)
+	}
+	s.fault = err
+}
+
 func (s *Store) isDenied() bool { return s.denied != nil && time.Since(s.deniedAt) < s.timing().lease }
 
 func (s *Store) trouble() string {
