@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
+	"net/url"
 	"os"
 	"os/signal"
 	"syscall"
@@ -92,7 +94,7 @@ type logOptions struct {
 }
 
 func (o logOptions) logger(out io.Writer) (*slog.Logger, error) {
-	options := &slog.HandlerOptions{Level: o.level}
+	options := &slog.HandlerOptions{Level: o.level, ReplaceAttr: spellAddresses}
 	switch o.format {
 	case "text":
 		return slog.New(slog.NewTextHandler(out, options)), nil
@@ -101,4 +103,15 @@ func (o logOptions) logger(out io.Writer) (*slog.Logger, error) {
 	default:
 		return nil, fmt.Errorf("--log-format is text or json, not %q", o.format)
 	}
+}
+
+// spellAddresses keeps the JSON handler from writing out an address field by field.
+func spellAddresses(_ []string, attribute slog.Attr) slog.Attr {
+	switch address := attribute.Value.Any().(type) {
+	case *url.URL:
+		attribute.Value = slog.StringValue(address.Redacted())
+	case net.Addr:
+		attribute.Value = slog.StringValue(address.String())
+	}
+	return attribute
 }

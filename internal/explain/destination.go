@@ -104,7 +104,7 @@ func destinationConditions(to *config.To) []string {
 		when(isTopic && to.Broker.Protocol != config.HTTP, "A message that no subscriber takes counts as delivered."),
 		byProtocol(to.Place, map[config.Protocol]string{
 			config.NATS:  nats,
-			config.STOMP: when(!isTopic, "RabbitMQ confirms and loses what is sent to a deleted queue; prefer an amqp URL for it."),
+			config.STOMP: when(!isTopic, "On RabbitMQ, messages that are not persistent may go slowly; prefer an amqp URL for it."),
 		}),
 	}
 }

@@ -175,6 +175,7 @@ func sourceConditions(route *config.Route) []string {
 		config.AMQP: list(" ", plain, limited),
 		config.STOMP: list(" ", plain, limited,
 			when(!from.AllowEmptyBody, "From ActiveMQ an empty, Map, Stream or Object message stays at the source, with its unit."),
-			when(from.AllowEmptyBody, "From ActiveMQ a Map, Stream or Object message loses its body (allow_empty_body).")),
+			when(from.AllowEmptyBody, "From ActiveMQ a Map, Stream or Object message loses its body (allow_empty_body)."),
+			"RabbitMQ leaves out most typed properties of an AMQP producer; prefer an amqp URL for it."),
 	})}
 }
