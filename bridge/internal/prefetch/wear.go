@@ -47,5 +47,5 @@ func (w *Wear) MarkIsWrong() bool { return w.Mark != "" && w.arrived && w.Marked
 // Refusal is why a source that finds the mark does not attach.
 func (w *Wear) Refusal() error {
 	return fmt.Errorf("%w: it has come back %d times or more, and RabbitMQ discards it after %d. Mend what keeps the route from finishing it, "+
-		"or set the queue's delivery-limit to -1 by a policy. Then delete the empty queue %s to read again", bridge.ErrWorn, w.wornFrom(), w.Limit, w.Mark)
+		"or set the queue's delivery-limit to -1 by a policy. Then resume the route, or delete the empty queue %s and restart", bridge.ErrWorn, w.wornFrom(), w.Limit, w.Mark)
 }
