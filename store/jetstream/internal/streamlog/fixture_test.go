@@ -19,11 +19,9 @@ import (
 	"github.com/wasmrouter/wasmrouter/store/storetest"
 )
 
-var writeFixture = flag.Bool("write-fixture", false, "write testdata/formatN.json.gz for a new format")
+var writeFixture = flag.Bool("write-fixture", false, "write the fixture of the test that -run names, if testdata lacks it")
 
-// fixture is a stream. It has the route "orders" in two partitions. In each, "north"
-// has finished nothing. "south" has parked the first entry and finished the last, with a
-// snapshot between the two. A fixture is never written again.
+// fixture is a stream with the route "orders". It is never written again.
 type fixture struct {
 	Config   jetstream.StreamConfig
 	Layout   Layout
@@ -62,11 +60,13 @@ func fixtureSite(t *testing.T) (site, router.LogSpec, *stream) {
 
 func fixturePath(format int) string { return fmt.Sprintf("testdata/format%d.json.gz", format) }
 
+// A format's fixture has two partitions. In each, "north" has finished nothing. "south" has
+// parked the first entry and finished the last, with a snapshot between the two.
 func TestWriteFixture(t *testing.T) {
 	if !*writeFixture {
 		t.Skip("needs -write-fixture")
 	}
-	s, spec, stream := fixtureSite(t)
+	s, spec, _ := fixtureSite(t)
 	appender := s.open(spec, Hold{})
 	storetest.Append(t, appender, fixtureEntries(0)...)
 	appender.Age(40 * time.Minute)
@@ -81,7 +81,11 @@ func TestWriteFixture(t *testing.T) {
 		finish(t, queue, entries[9])
 		must(t, l.Close())
 	}
+	saveFixture(t, appender, fixturePath(Format))
+}
 
+func saveFixture(t *testing.T, appender waitingLog, path string) {
+	stream := appender.stream
 	must(t, stream.dropBallast(t.Context()))
 	handle, err := stream.js.Stream(t.Context(), stream.name)
 	must(t, err)
@@ -91,14 +95,14 @@ func TestWriteFixture(t *testing.T) {
 		must(t, err)
 		f.Messages = append(f.Messages, fixtureMessage{seq, m.Subject, m.Data})
 	}
-	file, err := os.OpenFile(fixturePath(Format), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	must(t, err)
 	zipped := gzip.NewWriter(file)
 	must(t, errors.Join(json.NewEncoder(zipped).Encode(f), zipped.Close(), file.Close()))
 }
 
-func restoreFixture(t *testing.T, js jetstream.JetStream, format int) (f fixture) {
-	content, err := os.ReadFile(fixturePath(format))
+func restoreFixture(t *testing.T, js jetstream.JetStream, path string) (f fixture) {
+	content, err := os.ReadFile(path)
 	must(t, err)
 	unzipped, err := gzip.NewReader(bytes.NewReader(content))
 	must(t, err)
@@ -122,7 +126,7 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 	for format := 1; format <= Format; format++ {
 		t.Run(fmt.Sprint(format), func(t *testing.T) {
 			s, spec, stream := fixtureSite(t)
-			f := restoreFixture(t, stream.js, format)
+			f := restoreFixture(t, stream.js, fixturePath(format))
 			for partition := range 2 {
 				l, want := s.open(spec, Hold{Partition: partition}), fixtureEntries(partition)
 				south := l.Queue("south")

@@ -35,6 +35,11 @@ func parkWithNoRoom(t *testing.T, spec router.LogSpec) (s site, l waitingLog, pa
 	return s, l, parked
 }
 
+func forceSnapshot(t *testing.T, queue router.Queue) {
+	must(t, queue.Apply(&router.Change{Checkpoint: make([]byte, snapshotAfter+1), Sync: true}))
+	must(t, queue.Apply(&router.Change{Checkpoint: []byte{}, Sync: true}))
+}
+
 func awaitNoBlocks(t *testing.T, l waitingLog) {
 	storetest.Eventually(t, "the blocks are deleted", func() bool { return l.count(t, l.stream.blocks(0)) == 0 })
 }
@@ -52,8 +57,7 @@ func TestParkingNeedsNoRoomForACopy(t *testing.T) {
 	storetest.Equal(t, readParked(t, l.Queue("a"), "held"), parked[5:])
 
 	// The next holder has only a snapshot to go by.
-	must(t, l.Queue("a").Apply(&router.Change{Checkpoint: make([]byte, snapshotAfter+1), Sync: true}))
-	must(t, l.Queue("a").Apply(&router.Change{Checkpoint: []byte{}, Sync: true}))
+	forceSnapshot(t, l.Queue("a"))
 	if must(t, l.Close()); l.written.journalFrom == 0 {
 		t.Fatal("no snapshot was written")
 	}
