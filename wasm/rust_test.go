@@ -91,7 +91,7 @@ func TestRustTestsSeeWhatTheRouterDoes(t *testing.T) {
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	var cases []byte
-	for range 5000 {
+	for range 7500 {
 		m := randomPathMessage(random)
 		want := outcome(inGo, m)
 		wantEqual(t, outcome(inRust, m), want)
@@ -114,7 +114,7 @@ func randomPathMessage(random *rand.Rand) *message.Message {
 		items := make([]string, random.IntN(4))
 		for i := range items {
 			if items[i] = value(depth - 1); brackets == "{}" {
-				items[i] = pick(`"a"`, `"b"`, `"\u0061"`, `"0"`, `"a.b"`) + pick(":", " : ") + items[i]
+				items[i] = pick(`"a"`, `"b"`, `"\u0061"`, `"0"`, `"a.b"`, `"A"`, `"É"`) + pick(":", " : ") + items[i]
 			}
 		}
 		return brackets[:1] + pick("", " ") + strings.Join(items, pick(",", " ,\n")) + pick("", " ") + brackets[1:]
@@ -122,10 +122,10 @@ func randomPathMessage(random *rand.Rand) *message.Message {
 	steps := make([]string, random.IntN(4))
 	for i := range steps {
 		if steps[i] = pick("a", "a", "b", "0", "1", "*"); random.IntN(10) == 0 {
-			steps[i] = pick("", `a\.b`, "01", "+1", "$", "/", "a[0]", "*a", `\*`, `\0`, `\`, `"`)
+			steps[i] = pick("", "é", `a\.b`, "01", "+1", "$", "/", "a[0]", "*a", `\*`, `\0`, `\`, `"`)
 		}
 	}
-	operation, doc := pick("get", "set", "replace", "delete"), []rune(pick("", " ")+value(4)+pick("", "\n"))
+	operation, doc := pick("get", "set", "replace", "delete", "mask", "remove"), []rune(pick("", " ")+value(4)+pick("", "\n"))
 	// A read may find its value without seeing a fault elsewhere.
 	if at := random.IntN(len(doc)); operation != "get" && random.IntN(4) == 0 {
 		doc = []rune(string(doc[:at]) + pick("", ",", "0", `"`, "}", `\`, "\t") + string(doc[at+1:]))

@@ -221,6 +221,10 @@ func follow(m *sdk.Message) error {
 		return m.ReplaceJSON(path, "[7]")
 	case "delete":
 		return m.DeleteJSON(path)
+	case "mask":
+		return m.RedactJSON(path, "[7]")
+	case "remove":
+		return m.RedactJSON(path, "")
 	}
 	found, err := m.JSON(path)
 	m.SetBody([]byte(found.Text()))

@@ -182,6 +182,8 @@ fn follow(operation: &str, path: &str, m: &mut Message) -> Result {
         "set" => m.set_json(path, Json::parse("[7]")?),
         "replace" => m.replace_json(path, vec![7]),
         "delete" => m.delete_json(path),
+        "mask" => m.redact_json(path, Some(vec![7].into())),
+        "remove" => m.redact_json(path, None),
         _ => {
             m.set_body(m.json(path)?.map(|found| found.text()).unwrap_or_default());
             Ok(())

@@ -45,6 +45,7 @@ pub enum Operation {
     Set,
     Replace,
     Delete,
+    Redact,
 }
 
 /// Appends a record whose payload `write` appends.

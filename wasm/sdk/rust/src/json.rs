@@ -53,6 +53,14 @@ impl Message {
         self.edit(Operation::Delete, path, "")
     }
 
+    /// [`replace_json`](Self::replace_json), or with no mask [`delete_json`](Self::delete_json), for what
+    /// must not be missed. A key matches in any case, and in each item of an array that it meets.
+    /// A `*` or `0` also takes a value that is no array for the only item of one. A body
+    /// that is neither an object nor an array is an error.
+    pub fn redact_json(&mut self, path: &str, mask: Option<Json>) -> Result {
+        self.edit(Operation::Redact, path, mask.as_ref().map_or("", Json::raw))
+    }
+
     fn edit(&mut self, operation: Operation, path: &str, value: &str) -> Result {
         if let Some(edited) = host::json_edit(operation, self.document(), path, value)? {
             self.set_body(edited);

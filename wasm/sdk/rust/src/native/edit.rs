@@ -3,19 +3,24 @@
 use std::ops::Range;
 
 use super::path::{self, Step};
+use super::redact;
 use crate::abi::Operation;
-use crate::{scan, Json, Result};
+use crate::scan::{self, Member};
+use crate::{Json, Result};
 
 /// A stretch of the document, and what takes its place.
-type Splice = (Range<usize>, String);
+pub type Splice = (Range<usize>, String);
 
 /// A changed copy of the document, if anything matched.
 pub fn edit(doc: &[u8], steps: &[Step], operation: Operation, value: &str) -> Result<Option<Vec<u8>>> {
-    let mut splices: Vec<Splice> = if operation == Operation::Delete {
-        let (last, parents) = steps.split_last().ok_or("the whole document cannot be deleted")?;
-        path::find(doc, parents).into_iter().flat_map(|parent| deletions(doc, parent.start, last)).collect()
-    } else {
-        path::find(doc, steps).into_iter().map(|found| (found, value.into())).collect()
+    let mut splices: Vec<Splice> = match operation {
+        Operation::Set | Operation::Replace => path::find(doc, steps).into_iter().map(|found| (found, value.into())).collect(),
+        Operation::Delete => {
+            let (last, parents) = steps.split_last().ok_or("the whole document cannot be deleted")?;
+            let doomed = |position, member: &Member| last.matches(doc, position, member);
+            path::find(doc, parents).into_iter().flat_map(|parent| deletions(doc, parent.start, doomed)).collect()
+        }
+        Operation::Redact => redact::splices(doc, steps, value)?,
     };
     if operation == Operation::Set && splices.is_empty() && !steps.contains(&Step::Every) {
         splices.push(addition(doc, scan::skip_space(doc, 0), steps, value)?);
@@ -30,11 +35,11 @@ pub fn edit(doc: &[u8], steps: &[Step], operation: Operation, value: &str) -> Re
 }
 
 /// Each match takes the comma before it, and the first member to stay loses the one before it.
-fn deletions(doc: &[u8], at: usize, step: &Step) -> Vec<Splice> {
+pub fn deletions(doc: &[u8], at: usize, doomed: impl Fn(usize, &Member) -> bool) -> Vec<Splice> {
     let (mut splices, mut previous_end, mut any_stays) = (Vec::new(), None, false);
     for (position, member) in scan::members(doc, at).enumerate() {
         let start = previous_end.replace(member.value.end).unwrap_or(member.key.start);
-        if step.matches(doc, position, &member) {
+        if doomed(position, &member) {
             splices.push((start..member.value.end, String::new()));
             continue;
         }

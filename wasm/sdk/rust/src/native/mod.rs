@@ -2,6 +2,7 @@
 
 mod edit;
 mod path;
+mod redact;
 mod valid;
 
 use std::cell::RefCell;

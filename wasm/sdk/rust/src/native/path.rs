@@ -20,9 +20,14 @@ impl Step {
         match self {
             Step::Every => true,
             Step::Key(_, index) if member.key.is_empty() => *index == Some(position),
-            Step::Key(key, _) => *key == scan::unquote(&abi::text(&doc[member.key.clone()])),
+            Step::Key(key, _) => *key == key_of(doc, member),
         }
     }
+}
+
+/// The key of an object's member.
+pub fn key_of(doc: &[u8], member: &Member) -> String {
+    scan::unquote(&abi::text(&doc[member.key.clone()]))
 }
 
 pub fn parse(mut text: &str) -> Result<Vec<Step>> {
