@@ -3,6 +3,8 @@ package local
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
+	"flag"
 	"math"
 	"slices"
 	"testing"
@@ -18,6 +20,15 @@ import (
 
 // The fuzzers put sound checksums on their input, or hardly any would reach a parser.
 
+// A store's goroutines cover other code each time, so nearly any input seems new and none can be shrunk.
+// By default, Go would try that for a minute with each. The command line still outranks this.
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.fuzzminimizetime", "5x"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
 // stocked is a closed store with a key of every kind.
 type stocked struct {
 	fs *vfs.MemFS
@@ -26,20 +37,20 @@ type stocked struct {
 	pairs [][2][]byte
 }
 
-func stock(f *testing.F) stocked {
+func stock(t testing.TB) stocked {
 	s := stocked{fs: vfs.NewCrashableMem()}
-	store := mustOpen(f, Options{Dir: "/store", FS: s.fs})
-	log := storetest.OpenLog(f, store, storetest.Spec("a", "b"))
-	storetest.Append(f, log, identified("1", "a", "b"), identified("2", "a"))
+	store := mustOpen(t, Options{Dir: "/store", FS: s.fs})
+	log := storetest.OpenLog(t, store, storetest.Spec("a", "b"))
+	storetest.Append(t, log, identified("1", "a", "b"), identified("2", "a"))
 	change := router.Change{Holds: []router.ParkedUnit{{Unit: "unit", Hold: router.Hold{Reason: "refused"}}}, Checkpoint: []byte{}}
-	storetest.Park(&change, storetest.ReadAll(f, log.Queue("a"))[0])
-	must(f, log.Queue("a").Apply(&change))
-	must(f, log.SetNote("note", []byte("noted")))
-	must(f, scan(store.db, nil, nil, func(it *pebble.Iterator) error {
+	storetest.Park(&change, storetest.ReadAll(t, log.Queue("a"))[0])
+	must(t, log.Queue("a").Apply(&change))
+	must(t, log.SetNote("note", []byte("noted")))
+	must(t, scan(store.db, nil, nil, func(it *pebble.Iterator) error {
 		s.pairs = append(s.pairs, [2][]byte{bytes.Clone(it.Key()), bytes.Clone(it.Value())})
 		return nil
 	}))
-	must(f, store.Close())
+	must(t, store.Close())
 	s.next = store.journal.last + 1
 	return s
 }
@@ -115,7 +126,21 @@ func FuzzCommit(f *testing.F) {
 	e.deletePrefix([]byte{kindIdentity})
 	f.Add(e.Repr())
 	f.Add(e.Repr()[:13])
-	f.Fuzz(func(t *testing.T, commit []byte) { useInEveryWay(t, s.with(t, commit)) })
+	f.Fuzz(func(t *testing.T, commit []byte) {
+		// A store costs thousands of times as much, and all that it can do with the others is refuse them.
+		if (edit{new(pebble.Batch)}).redo(commit) == nil {
+			useInEveryWay(t, s.with(t, commit))
+		}
+	})
+}
+
+func TestACommitThatIsCutShortIsRefused(t *testing.T) {
+	s := stock(t)
+	options := s.with(t, commitOf(s.pairs[0][0], s.pairs[0][1])[:13])
+	if _, err := Open(options); !errors.Is(err, ErrDamaged) {
+		t.Errorf("opening gave %v", err)
+	}
+	useInEveryWay(t, options)
 }
 
 func FuzzFrames(f *testing.F) {
