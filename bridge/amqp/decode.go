@@ -225,6 +225,22 @@ func (d dialect) decodeProperties(m *message.Message, properties *[13]message.Va
 	m.GroupSeq = uint32(properties[11].Uint())
 }
 
+// DecodeBody reads a message's body sections alone, which is what RabbitMQ delivers over its
+// other protocols unless the body is one data section. The result may share encoded's bytes.
+func DecodeBody(encoded []byte) (message.BodyKind, []byte, error) {
+	in := decoder{data: encoded}
+	var s sections
+	if s.read(&in); s.bodySection == 0 {
+		in.fail(errCutShort)
+	}
+	if err := errors.Join(in.err, in.unsupported); err != nil {
+		return message.Unstated, nil, err
+	}
+	var m message.Message
+	decodeBody(&m, &s, message.Unstated)
+	return m.Kind, m.Body, nil
+}
+
 // decodeBody goes by the section, and by the stated kind where that leaves a choice.
 func decodeBody(m *message.Message, s *sections, stated message.BodyKind) {
 	switch {

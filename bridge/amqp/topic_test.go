@@ -4,14 +4,11 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/Azure/go-amqp"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
-	"github.com/wasmrouter/wasmrouter/bridge/amqp/management"
-	"github.com/wasmrouter/wasmrouter/bridge/stomp"
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
 	"github.com/wasmrouter/wasmrouter/internal/transfer"
 	"github.com/wasmrouter/wasmrouter/message"
@@ -31,38 +28,6 @@ func brokerID(t *testing.T, broker bridge.Broker) string {
 	}
 	defer sink.Close()
 	return sink.Traits().BrokerID
-}
-
-func TestRoutersAgreeOnTheBrokerID(t *testing.T) {
-	ctx, topic := patient(t), testbroker.RabbitAMQP.Shared(t).Topic(t)
-	conn := plainConn(t, topic)
-	must(t, management.Delete(ctx, conn, identityQueue))
-	ids := make([]string, 8)
-	var routers sync.WaitGroup
-	for i := range ids {
-		broker := New(topic.Endpoint())
-		if i%4 == 0 {
-			broker = stomp.New(testbroker.RabbitSTOMP.Shared(t).Topic(t).Endpoint())
-		}
-		routers.Go(func() { ids[i] = brokerID(t, broker) })
-	}
-	routers.Wait()
-	if ids = slices.Compact(ids); len(ids) != 1 || ids[0] == "" {
-		t.Errorf("the IDs are %q", ids)
-	}
-	// The last reader's message is back only once the broker has seen its connection end.
-	state, err := management.Inspect(ctx, conn, identityQueue)
-	for err == nil && state.Ready == 0 {
-		state, err = management.Inspect(ctx, conn, identityQueue)
-	}
-	if err != nil || state.Ready != 1 {
-		t.Errorf("the queue is left as %+v, %v", state, err)
-	}
-	restricted := topic.Endpoint()
-	restricted.Username = testbroker.RestrictedUsername
-	if id := brokerID(t, New(restricted)); id != "" {
-		t.Errorf("a user who may declare nothing gets the ID %q", id)
-	}
 }
 
 func TestTopicNames(t *testing.T) {

@@ -39,7 +39,7 @@ const (
 
 const (
 	// maxValues bounds the values in one message.
-	maxValues = 1 << 22
+	maxValues = message.MaxValues
 	// maxImplied bounds those that take no bytes. An array can name billions of nulls in ten.
 	maxImplied = 1 << 12
 )

@@ -3,6 +3,7 @@ package stomp
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"slices"
 	"strconv"
@@ -11,17 +12,13 @@ import (
 	"github.com/go-stomp/stomp/v3/frame"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
+	"github.com/wasmrouter/wasmrouter/bridge/amqp"
 	"github.com/wasmrouter/wasmrouter/internal/wire"
 	"github.com/wasmrouter/wasmrouter/message"
 )
 
 var errEmptyBody = errors.New("its body is empty, which is also how the broker delivers a Map, Stream or Object message over STOMP; " +
 	"if the queue has none of those, set allow_empty_body = true")
-
-// amqpEncodedType is the type that RabbitMQ gives a message whose body it has left in AMQP's encoding.
-const amqpEncodedType = "amqp-1.0"
-
-var errAMQPBody = errors.New("an AMQP 1.0 producer sent it, and over STOMP RabbitMQ delivers its body still encoded; read this queue by an amqp:// URL")
 
 // decode reads a MESSAGE frame from the given destination.
 func (d *dialect) decode(f *inbound, destination string, allowEmptyBody bool) bridge.Delivery {
@@ -49,6 +46,9 @@ func (d *dialect) decode(f *inbound, destination string, allowEmptyBody bool) br
 		f.dropRepeats()
 	}
 	vouched := d.headers.Decode(m, f.headers)
+	if d == rabbitMQ && !vouched && f.damage == nil && slices.Contains(f.headers, amqpEncoded) {
+		delivery.Unreadable = decodeAMQPBody(f, m)
+	}
 	if d.hasBodyKinds && !f.sized && len(m.Body) == 0 && !vouched && !allowEmptyBody {
 		delivery.Unreadable = cmp.Or(delivery.Unreadable, errEmptyBody)
 	}
@@ -60,9 +60,6 @@ func (d *dialect) decode(f *inbound, destination string, allowEmptyBody bool) br
 		m.ID = cmp.Or(m.ID, f.header(frame.MessageId))
 	case rabbitMQ:
 		readRabbitHeaders(f, m)
-		if m.Type == amqpEncodedType && !vouched {
-			delivery.Unreadable = cmp.Or(delivery.Unreadable, errAMQPBody)
-		}
 	}
 	return delivery
 }
@@ -75,6 +72,24 @@ func activeMQOrigin(f *inbound, destination string) bridge.Key {
 		return bridge.Key{}
 	}
 	return bridge.KeyOf("activemq", destination, id, f.header("timestamp"), strconv.FormatUint(uint64(crc32.ChecksumIEEE(f.body)), 16))
+}
+
+// amqpEncoded is how RabbitMQ says that it has left a body in AMQP 1.0's encoding, as it does JMS text.
+var amqpEncoded = wire.Header{Name: "type", Value: "amqp-1.0"}
+
+// decodeAMQPBody reads the headers anew, since router_meta speaks of the decoded body.
+func decodeAMQPBody(f *inbound, m *message.Message) error {
+	kind, body, err := amqp.DecodeBody(f.body)
+	if err != nil {
+		return fmt.Errorf("its type is %s, and its body cannot be read as that: %w", amqpEncoded.Value, err)
+	}
+	f.size += max(len(body)-len(f.body), 0)
+	f.headers = slices.DeleteFunc(f.headers, func(header wire.Header) bool { return header == amqpEncoded })
+	*m = message.Message{Kind: kind, Body: body}
+	if vouched := rabbitMQ.headers.Decode(m, f.headers); !vouched {
+		m.Kind = kind // whatever its content encoding says
+	}
+	return nil
 }
 
 func readRabbitHeaders(f *inbound, m *message.Message) {

@@ -1,6 +1,7 @@
 package stomp_test
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"testing"
@@ -69,12 +70,47 @@ func TestNoQuickSendToADeletedRabbitMQQueueIsAccepted(t *testing.T) {
 	}
 }
 
-func TestRabbitMQBodyInAMQPEncodingIsUnreadable(t *testing.T) {
+func TestRabbitMQBodyInAMQPEncodingIsDecoded(t *testing.T) {
 	queue := testbroker.RabbitSTOMP.Shared(t).Queue(t)
-	fillOverAMQP(t, queue, &message.Message{Kind: message.Text, Body: []byte("hello")})
+	sent := []*message.Message{
+		{Kind: message.Text, Body: []byte("hello")},
+		{Kind: message.Text, Body: bytes.Repeat([]byte("é"), 1000)},
+		{Kind: message.Text},
+		{Kind: message.None},
+		{Kind: message.Map, Body: []byte(`{"map":{"qty":3}}`)},
+		{Kind: message.Stream, Body: []byte(`["a",1]`)},
+		{Kind: message.Text, Body: []byte("router_meta vouches for this"), UserID: "another"},
+	}
+	ctx := patient(t)
+	must(t, transfer.Fill(ctx, overAMQP(t, queue), queue.Address(), len(sent), func(n int) *message.Message { return sent[n] }))
+	taken, err := transfer.Take(ctx, stomp.New(queue.Endpoint()), queue.Address(), len(sent))
+	must(t, err)
+	for n, got := range taken {
+		if want := sent[n]; got.Kind != want.Kind || !bytes.Equal(got.Body, want.Body) || got.Type != "" || got.UserID != want.UserID {
+			t.Errorf("sent %+v and got %+v", want, got)
+		}
+	}
+}
+
+func TestPropertyNamedTypeDoesNotHideAMQPEncoding(t *testing.T) {
+	queue := testbroker.RabbitSTOMP.Shared(t).Queue(t)
+	fillOverAMQP(t, queue, &message.Message{
+		Kind: message.Text, Body: []byte("hello"), Properties: message.Properties{{Name: "type", Value: message.StringValue("order")}},
+	})
+	taken, err := transfer.Take(patient(t), stomp.New(queue.Endpoint()), queue.Address(), 1)
+	if must(t, err); string(taken[0].Body) != "hello" || taken[0].Type != "order" {
+		t.Errorf("got %+v", taken[0])
+	}
+}
+
+func TestRabbitMQBodyThatIsNotTheAMQPItClaimsIsUnreadable(t *testing.T) {
+	queue := testbroker.RabbitSTOMP.Shared(t).Queue(t)
+	must(t, transfer.Fill(patient(t), stomp.New(queue.Endpoint()), queue.Address(), 1, func(int) *message.Message {
+		return &message.Message{Type: "amqp-1.0", Body: []byte("\x00\x53\x77\xa1\x05hel")}
+	}))
 	source := read(t, queue.Endpoint(), transfer.SourceSpec(queue.Address()))
 	defer abandon(source)
-	wantInError(t, receive(t, source, 1)[0].Unreadable, "amqp:// URL")
+	wantInError(t, receive(t, source, 1)[0].Unreadable, "AMQP encoding is damaged")
 }
 
 func TestMessageThatRabbitMQCannotConvertIsNotWornOut(t *testing.T) {
