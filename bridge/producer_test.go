@@ -76,6 +76,15 @@ func TestProducerHintsAndDelay(t *testing.T) {
 	}
 }
 
+func TestProducerSetsHeadersOfARequest(t *testing.T) {
+	queue, replies := testbroker.NATS.Shared(t).Queue(t), message.Address{Kind: message.Queue, Name: "replies"}
+	producer := openProducer(t, brokerOf(t, queue), queue.Address())
+	must(t, producer.WithPersistence(false).WithCorrelationID("r7").WithReplyTo(replies).Send(patient(t), numbered(0)))
+	if m := take(t, queue, 1)[0]; !m.NonPersistent || m.CorrelationID != "r7" || m.ReplyTo != replies {
+		t.Errorf("got %+v", m)
+	}
+}
+
 func TestProducerStopsAtAFullQueueOrWaitsForRoom(t *testing.T) {
 	for _, kind := range []testbroker.Kind{testbroker.NATS, testbroker.RabbitAMQP} {
 		t.Run(kind.Name, func(t *testing.T) {
