@@ -8,12 +8,10 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/bridge"
 	httpbridge "github.com/wasmrouter/wasmrouter/bridge/http"
-	"github.com/wasmrouter/wasmrouter/internal/userdir"
 	"github.com/wasmrouter/wasmrouter/router"
 )
 
@@ -40,10 +38,10 @@ type FilterCounter struct {
 
 // Server is a running admin API.
 type Server struct {
-	http      *httpbridge.Server
-	address   string
-	tokenFile string
-	depths    *sourceDepths
+	http        *httpbridge.Server
+	address     string
+	removeToken func()
+	depths      *sourceDepths
 }
 
 // Serve starts the API. If it cannot have its address it takes a free port on
@@ -60,11 +58,8 @@ func Serve(options Options) (*Server, error) {
 	// It is saved even beside a config's token, which a reload may take away.
 	generated := rand.Text()
 	_, port, _ := net.SplitHostPort(server.address) // a TCP address has one
-	if server.tokenFile, err = userdir.Write(generated, tokenFile(port)...); err != nil {
-		server.tokenFile = ""
-		if options.Token() == "" {
-			options.Logger.Warn("the admin token cannot be saved, so no command can use the API; set admin { token }", "reason", err)
-		}
+	if server.removeToken, err = saveToken(generated, port); err != nil && options.Token() == "" {
+		options.Logger.Warn("the admin token cannot be saved, so no command can use the API; set admin { token }", "reason", err)
 	}
 	options.Logger.Info("serving the admin API", "url", "http://"+server.address)
 
@@ -88,13 +83,9 @@ func withWriteDeadline(next http.Handler) http.Handler {
 	})
 }
 
-func tokenFile(port string) []string { return []string{"admin", port + ".token"} }
-
 // Close lets the requests that are under way end, and removes the generated token.
 func (s *Server) Close() {
-	if s.tokenFile != "" {
-		_ = os.Remove(s.tokenFile) // it opens nothing any longer
-	}
+	s.removeToken()
 	_ = s.http.Close() // only closing the listener can fail
 	s.depths.close()
 }
