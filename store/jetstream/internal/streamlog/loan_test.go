@@ -117,3 +117,20 @@ func TestALoanOutlastsAFinishThatIsNotWritten(t *testing.T) {
 	storetest.Equal(t, readParked(t, next, ""), []*router.Entry{parked})
 	storetest.Expect(t, next, "mended")
 }
+
+func TestAMendedEntryTakesNoOtherIntoItsCopy(t *testing.T) {
+	t.Parallel()
+	s, spec := newSite(t), storetest.Spec("a")
+	l := s.open(spec, Hold{})
+	storetest.Append(t, l, storetest.Bulky("failed", 100<<10, router.Assured, "a"), storetest.Bulky("behind", 2<<20, router.Assured, "a"))
+	limitStream(t, l, 64<<10)
+	entries := storetest.ReadAll(t, l.Queue("a"))
+	var change router.Change
+	failed, behind := storetest.Park(&change, entries[0]), storetest.Park(&change, entries[1])
+	mended := storetest.Entry("mended", "a")
+	mended.Position, mended.Parked = router.Position{Seq: failed.Position.Seq, Part: 1}, true
+	change.Parked, change.Finished = append(change.Parked, mended), append(change.Finished, failed)
+	must(t, l.Queue("a").Apply(&change))
+	must(t, l.Close())
+	storetest.Equal(t, readParked(t, s.open(spec, Hold{}).Queue("a"), ""), []*router.Entry{mended, behind})
+}

@@ -19,6 +19,7 @@ type packed struct {
 }
 
 // pack never mixes units, so that one that is held keeps no other's bytes in the stream.
+// Nor does it put a mended entry with those from the log, which could then not be borrowed.
 func pack(entries []*router.Entry) (parcels []packed) {
 	entries = slices.Clone(entries)
 	slices.SortFunc(entries, func(a, b *router.Entry) int {
@@ -26,13 +27,17 @@ func pack(entries []*router.Entry) (parcels []packed) {
 	})
 	for len(entries) > 0 {
 		count := 1
-		for count < min(len(entries), blockEntries) && entries[count].Unit == entries[0].Unit {
+		for count < min(len(entries), blockEntries) && goTogether(entries[0], entries[count]) {
 			count++
 		}
 		some := entries[:blockLength(entries[:count])]
 		parcels, entries = append(parcels, packed{entries: some, content: encodeParcel(some)}), entries[len(some):]
 	}
 	return parcels
+}
+
+func goTogether(a, b *router.Entry) bool {
+	return a.Unit == b.Unit && (a.Position.Part == 0) == (b.Position.Part == 0)
 }
 
 func encodeParcel(entries []*router.Entry) []byte {
