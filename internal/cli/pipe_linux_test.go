@@ -35,6 +35,23 @@ func TestReceiveLeavesWhatTheNextProgramDoesNotRead(t *testing.T) {
 	expectBodies(t, expectExit(t, onQueue(t, "receive", queue, "--count", "19"), "", 0), 2, 20)
 }
 
+func TestReceiveEndsInTimeThoughNobodyReads(t *testing.T) {
+	t.Parallel()
+	queue := testbroker.NATS.Shared(t).Queue(t)
+	expectExit(t, onQueue(t, "send", queue), numberedLines(1, 3), 0)
+
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer reader.Close()
+	defer writer.Close()
+	piped := onQueue(t, "receive", queue, "--follow", "--timeout", "1s")
+	piped.Stdout = writer
+	expectExit(t, piped, "", 0)
+	expectBodies(t, expectExit(t, onQueue(t, "receive", queue, "--count", "3"), "", 0), 1, 3)
+}
+
 func fullDisk(t *testing.T) *os.File {
 	file, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
 	if err != nil {

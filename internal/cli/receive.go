@@ -148,11 +148,14 @@ func (r *reception) next(ctx context.Context, receive transfer.Receiver) (taken 
 	if untilQuiet := r.count == 0 && !r.follow; untilQuiet || r.deadline.IsZero() && r.timeout > 0 {
 		r.deadline = time.Now().Add(cmp.Or(r.timeout, quietPeriod))
 	}
-	interrupted := ctx
+	printing := ctx
 	if !r.deadline.IsZero() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, r.deadline)
 		defer cancel()
+	}
+	if r.follow { // the deadline is then for the whole run, and not for the broker alone
+		printing = ctx
 	}
 	if ctx.Err() != nil {
 		return nil, false, nil
@@ -164,8 +167,8 @@ func (r *reception) next(ctx context.Context, receive transfer.Receiver) (taken 
 		}
 		return nil, false, err
 	}
-	if taken, err = r.printAll(interrupted, batch); err != nil {
-		if errors.Is(err, context.Canceled) {
+	if taken, err = r.printAll(printing, batch); err != nil {
+		if errors.Is(err, printing.Err()) {
 			err = nil
 		}
 		return taken, false, err
@@ -186,6 +189,9 @@ func (r *reception) printAll(ctx context.Context, batch []bridge.Delivery) (take
 	// With --count the user has said how many to take.
 	oneByOne := r.output.isPipe() && r.count == 0 && !r.peek && !r.source.MayLose
 	for _, delivery := range batch {
+		if oneByOne && ctx.Err() != nil {
+			return taken, ctx.Err()
+		}
 		if r.hasEnough() || !r.print(delivery) || r.peek {
 			continue
 		}

@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -22,20 +23,39 @@ type runningRouter struct {
 	admin   string
 }
 
-func startRouter(t *testing.T, from *testbroker.Queue, inRoute string, flags ...string) *runningRouter {
+// settings are lines to add to a config, by where they go.
+type settings struct{ top, route, from, to string }
+
+// writeConfig has the route "r", from a queue to a new one. It returns the file's path.
+func writeConfig(t *testing.T, from *testbroker.Queue, more settings) string {
 	to, path := testbroker.NATS.Shared(t).Queue(t), filepath.Join(t.TempDir(), "router.hcl")
 	broker := func(name string, queue *testbroker.Queue) string {
 		return fmt.Sprintf("broker %q {\nurl = %q\nusername = %q\npassword = %q\n}\n", name, queue.URL, testbroker.Username, testbroker.Password)
 	}
 	text := broker("from", from) + broker("to", to) + fmt.Sprintf(`admin { listen = "127.0.0.1:0" }
 route "r" {
-  from "from" { queue = %q }
-  to "to" { queue = %q }
+  from "from" {
+    queue = %q
+    %s
+  }
+  to "to" {
+    queue = %q
+    %s
+  }
   %s
-}`, from.Name, to.Name, inRoute)
+}
+%s`, from.Name, more.from, to.Name, more.to, more.route, more.top)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func startRouter(t *testing.T, from *testbroker.Queue, inRoute string, flags ...string) *runningRouter {
+	path := writeConfig(t, from, settings{route: inRoute})
 	r := &runningRouter{T: t, process: exec.CommandContext(t.Context(), "router", append([]string{"run", path}, flags...)...)}
 	log, err := r.process.StderrPipe()
-	if err != nil || os.WriteFile(path, []byte(text), 0o600) != nil || r.process.Start() != nil {
+	if err != nil || r.process.Start() != nil {
 		t.Fatal("cannot start the router")
 	}
 	t.Cleanup(func() { _ = r.process.Wait() })
@@ -95,4 +115,18 @@ func TestUntilEmptyWaitsForAPausedRoute(t *testing.T) {
 	if err := running.process.Wait(); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestUntilEmptyFailsIfBestEffortHasDiscarded(t *testing.T) {
+	t.Parallel()
+	const sent = 20
+	from := testbroker.NATS.Shared(t).Queue(t)
+	expectExit(t, onQueue(t, "send", from), strings.Repeat(fmt.Sprintf(`{"body":%q}`+"\n", strings.Repeat("x", 32<<10)), sent), 0)
+	// The quota holds two messages, and the source gives them far faster than they may leave.
+	path := writeConfig(t, from, settings{
+		top: `store { dir = "store" }`, route: "reliability = \"best_effort\"\nmax_size = \"64KiB\"", from: "window = 1", to: "rate = 1",
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	expectExit(t, exec.CommandContext(ctx, "router", "run", path, "--until-empty"), "", 1, "route r: best_effort discarded")
 }
