@@ -30,7 +30,7 @@ func (d *decoder) spend(cost int, at hcl.Range) bool {
 	if d.spent += min(cost, budget+1); d.spent > budget {
 		d.spent = budget + 1
 		d.giveUp(at, "The config takes too much working out",
-			fmt.Sprintf("Its expressions may handle %d MiB in all. Look for loops within loops, or for a huge list, text or number.", budget>>20))
+			fmt.Sprintf("Its expressions may handle %d MiB in all. Look for loops within loops, or for a huge list, text or number. A function pays for all that it is given, so in a large for_each write map[key] and not lookup.", budget>>20))
 	}
 	return !d.gaveUp
 }
