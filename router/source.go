@@ -28,12 +28,12 @@ func (s *shift) readSource(ctx context.Context) {
 	}
 	pace := newReconnector(from.Reader.Owner + s.route.Name)
 	fruitless := 0
-	pauseForWear := func(reason string, lastError error) {
-		s.pipeline.logger.Error(reason+"; `router resume` goes on", "last_error", lastError)
-		s.pipeline.running.shut(reason)
-		spec.Resumed = true // by the time that it is next used
-	}
-	for s.pipeline.running.wait(ctx) && s.awaitSinks(ctx) {
+	for {
+		// Only an operator ends a pause.
+		spec.Resumed = spec.Resumed || s.pipeline.running.reason() != ""
+		if !s.pipeline.running.wait(ctx) || !s.awaitSinks(ctx) {
+			return
+		}
 		source, err := open(ctx, from.Place, func(ctx context.Context) (bridge.Source, error) {
 			return from.Broker.OpenSource(ctx, spec)
 		})
@@ -41,13 +41,14 @@ func (s *shift) readSource(ctx context.Context) {
 			err = fmt.Errorf(`%w. Give it a subscription, or accept the loss with guarantee = "at_most_once"`, err)
 		}
 		if spec.StandingBy = errors.Is(err, bridge.ErrStandby); spec.StandingBy {
+			spec.Resumed = false // the other reader may wear the messages further
 			s.pipeline.source.standBy(err)
 			_ = wake.After(ctx, standbyRetry)
 			continue
 		}
 		if errors.Is(err, bridge.ErrWorn) {
 			s.pipeline.source.down(err)
-			pauseForWear(pausedAsWorn, err)
+			s.pauseForWear(pausedAsWorn, err)
 			continue
 		}
 		if err != nil {
@@ -72,12 +73,17 @@ func (s *shift) readSource(ctx context.Context) {
 		s.forgetDeliveries()
 
 		if errors.Is(err, bridge.ErrWorn) {
-			pauseForWear(pausedAsWorn, err)
+			s.pauseForWear(pausedAsWorn, err)
 		} else if reason := attached.wear.danger(&fruitless); reason != "" {
-			pauseForWear(reason, err)
+			s.pauseForWear(reason, err)
 		}
 		pace.wait(ctx, attached.acked.Load() > 0 || time.Since(attachedAt) > reconnectBackoff.longest)
 	}
+}
+
+func (s *shift) pauseForWear(reason string, lastError error) {
+	s.pipeline.logger.Error(reason+"; `router resume` goes on", "last_error", lastError)
+	s.pipeline.running.shut(reason)
 }
 
 // open bounds an attempt to connect to place.

@@ -22,9 +22,10 @@ func TestACrashLoopDoesNotUseUpAHeldMessagesDeliveries(t *testing.T) {
 		running.kill()
 	}
 
-	running.configure(routeConfig(from, to))
 	running.start()
 	running.awaitStatus("the route has paused", func(route router.RouteStatus) bool { return route.Paused != "" })
+	running.configure(routeConfig(from, to))
+	running.awaitLog("reloaded")
 	running.operate("resume")
 	expectBodies(t, to, "precious")
 }
