@@ -132,7 +132,7 @@ func verdict(out io.Writer, routes []router.RouteStatus, atEnd bool, last progre
 	}
 	switch {
 	case len(remains) > 0:
-		return fmt.Errorf("not everything has moved: at least %d remain, and the log says why\n  %s", max(last.left, 1), strings.Join(remains, "\n  "))
+		return fmt.Errorf("not everything has moved%s, and the log says why\n  %s", counted(last.left, "or more remain"), strings.Join(remains, "\n  "))
 	case !atEnd || last.held > 0: // a message that passed during the drain may have had others behind it
 		return errors.New("stopped before the sources were empty")
 	}
