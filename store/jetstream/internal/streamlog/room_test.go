@@ -163,8 +163,12 @@ func parkStepByStep(t *testing.T, direct site, othersTake int) {
 	l = direct.open(spec, Hold{})
 	storetest.Expect(t, l.Queue("a"))
 	storetest.Equal(t, readParked(t, l.Queue("a"), ""), parked[1:])
-	if parcels := l.count(t, l.stream.lot(0)); parcels != len(parked)-1 {
-		t.Errorf("the stream has %d parcels", parcels)
+	// A parcel borrows its entries if the server has yet to count the room that was freed for it.
+	l.mu.Lock()
+	borrowing := len(l.state.borrowed)
+	l.mu.Unlock()
+	if parcels := l.count(t, l.stream.lot(0)); parcels+borrowing != len(parked)-1 {
+		t.Errorf("the stream has %d parcels, and %d borrow", parcels, borrowing)
 	}
 }
 
