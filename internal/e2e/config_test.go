@@ -24,6 +24,10 @@ func deadLetterBlock(queue *testbroker.Queue) string {
 	return fmt.Sprintf(`dead_letter "from" { queue = %q }`, queue.Name)
 }
 
+func toBlock(broker string, queue *testbroker.Queue) string {
+	return fmt.Sprintf("to %q { queue = %q }", broker, queue.Name)
+}
+
 func filterBlock(builtin, config string) string {
 	return fmt.Sprintf("filter %q {\n module = \"builtin:%[1]s\"\n config = %s\n}\n", builtin, config)
 }

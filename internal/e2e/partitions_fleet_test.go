@@ -92,10 +92,6 @@ route %q {
 `, name, from.Name, partitions, strings.Join(more, "\n"))
 }
 
-func toBlock(broker string, queue *testbroker.Queue) string {
-	return fmt.Sprintf("to %q { queue = %q }", broker, queue.Name)
-}
-
 // awaitAll waits for one pass in which every route of every running replica is in some state.
 func (f *fleet) awaitAll(what string, holds func(router.RouteStatus) bool) {
 	f.t.Helper()

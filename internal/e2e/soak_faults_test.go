@@ -1,3 +1,5 @@
+//go:build unix
+
 package e2e
 
 import (
@@ -5,7 +7,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/wasmrouter/wasmrouter/internal/testbroker"
@@ -109,11 +110,10 @@ func (c *chaos) round() (round []fault) {
 }
 
 func (c *chaos) routerFaults(r *soakRouter) []fault {
-	signal := func(s syscall.Signal) func() { return func() { must(c.t, r.command.Process.Signal(s)) } }
 	restart := func() { r.start(); r.awaitLog("msg=running") }
 	faults := []fault{
 		{"reload", r.name + "'s config", func() { r.configure(r.nextConfig()) }, func() {}},
-		{"freeze a router", r.name, signal(syscall.SIGSTOP), signal(syscall.SIGCONT)},
+		{"freeze a router", r.name, r.freeze, r.thaw},
 	}
 	if !r.immortal {
 		kill := fault{"kill a router", r.name, r.kill, restart}
