@@ -87,6 +87,7 @@ func (a *App) Run(ctx context.Context, reloads <-chan os.Signal) (err error) {
 	for _, route := range a.routes {
 		route.launch(a.failed)
 	}
+	ctx, stop := context.WithCancel(ctx)
 	defer context.AfterFunc(ctx, func() {
 		if store := a.openedStore(); store != nil {
 			store.StopWaiting()
@@ -108,6 +109,7 @@ func (a *App) Run(ctx context.Context, reloads <-chan os.Signal) (err error) {
 			}
 		}
 	}
+	stop()
 	stopAll(a.routes)
 	if err == nil && len(a.failed) > 0 {
 		err = <-a.failed

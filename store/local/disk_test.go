@@ -186,6 +186,26 @@ func TestWritesWaitOutADiskWithNoRoomAtAll(t *testing.T) {
 	})
 }
 
+func TestALogClosesAndOpensAgainOnceTheDiskHasRoom(t *testing.T) {
+	t.Parallel()
+	onSmallDisks(t, func(t *testing.T, disk crowdedDisk) {
+		store := mustOpen(t, disk.options)
+		log := storetest.OpenLog(t, store, storetest.Spec("a"))
+		ids := appendUntilFull(t, log, 50)
+		jam(t, disk, store, log)
+		closed := make(chan error, 1)
+		go func() { closed <- log.Close() }()
+		select {
+		case err := <-closed:
+			t.Fatalf("closing gave %v on a full disk", err)
+		case <-time.After(closePatience + time.Second):
+		}
+		disk.clear()
+		must(t, <-closed)
+		drain(t, storetest.OpenLog(t, store, storetest.Spec("a")).Queue("a"), ids...)
+	})
+}
+
 func TestNothingHangsOnADiskThatStaysFull(t *testing.T) {
 	onSmallDisks(t, func(t *testing.T, disk crowdedDisk) {
 		store := mustOpen(t, disk.options)

@@ -220,7 +220,8 @@ func (l *log) Close() error {
 		return nil
 	}
 	s := l.store
-	err := cmp.Or(l.writeOut(), s.commitSynced(func(edit) error { return nil }))
+	// It waits out a full disk, since the router may only be reloading. See [Store.StopWaiting].
+	err := cmp.Or(l.writeOut(), <-s.syncAfter(func(edit) error { return nil }))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.logs, l.route.name)

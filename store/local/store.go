@@ -204,13 +204,18 @@ func (s *Store) commit(fill func(edit) error, onSync func(error)) error {
 	return err
 }
 
-// commitSynced waits for the sync, but not for ever on a full disk.
-func (s *Store) commitSynced(fill func(edit) error) error {
+// syncAfter commits, and tells how the sync ends.
+func (s *Store) syncAfter(fill func(edit) error) <-chan error {
 	result := make(chan error, 1)
 	if err := s.commit(fill, func(err error) { result <- err }); err != nil {
-		return err
+		result <- err
 	}
-	for {
+	return result
+}
+
+// commitSynced waits for the sync, but not for ever on a full disk.
+func (s *Store) commitSynced(fill func(edit) error) error {
+	for result := s.syncAfter(fill); ; {
 		select {
 		case err := <-result:
 			return err
