@@ -22,7 +22,8 @@ type soakShape struct {
 const (
 	soakDirect = "reliability = \"direct\"\norder_by = \"customer\"\n"
 	soakStored = "order_by = \"customer\"\n"
-	soakOnce   = "guarantee = \"exactly_once\"\n"
+	// The window is short so that identities come and go, and memory can be flat.
+	soakOnce = "guarantee = \"exactly_once\"\ndedupe_window = \"5m\"\n"
 )
 
 func soakShapes() (local, shared []soakShape) {
