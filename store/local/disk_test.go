@@ -187,7 +187,6 @@ func TestWritesWaitOutADiskWithNoRoomAtAll(t *testing.T) {
 }
 
 func TestALogClosesAndOpensAgainOnceTheDiskHasRoom(t *testing.T) {
-	t.Parallel()
 	onSmallDisks(t, func(t *testing.T, disk crowdedDisk) {
 		store := mustOpen(t, disk.options)
 		log := storetest.OpenLog(t, store, storetest.Spec("a"))
