@@ -13,8 +13,9 @@ import (
 )
 
 var (
-	seeds   = flag.Uint64("seeds", 150, "how many seeds to run")
-	oneSeed = flag.Uint64("seed", 0, "run only this seed, and with -v print its history")
+	seeds     = flag.Uint64("seeds", 150, "the last seed to run")
+	firstSeed = flag.Uint64("first-seed", 1, "the first, so that a long run can be shared out")
+	oneSeed   = flag.Uint64("seed", 0, "run only this seed, and with -v print its history")
 )
 
 type outcome struct {
@@ -36,7 +37,7 @@ func simulate(t *testing.T, seed uint64, plant func(router.Store) router.Store) 
 func noFault(store router.Store) router.Store { return store }
 
 func TestSimulation(t *testing.T) {
-	first, last := uint64(1), *seeds
+	first, last := *firstSeed, *seeds
 	if *oneSeed != 0 {
 		first, last = *oneSeed, *oneSeed
 	}

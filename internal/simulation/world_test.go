@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -191,7 +192,12 @@ func (w *world) decideDoubts() {
 			continue
 		}
 		shown, err := pipeline.HeldMessages(unit.Destination, unit.Unit)
+		if errors.Is(err, router.ErrNotFound) {
+			w.note("%s is no longer held", unit.Unit)
+			continue
+		}
 		w.must(err)
+		w.note("the operator decides on %s at %s", shown[0].Message.Body, unit.Destination)
 		queue := w.destinations[slices.IndexFunc(w.destinations, func(q *sinkQueue) bool { return q.name == unit.Destination })]
 		if queue.copies[string(shown[0].Message.Body)] > 0 {
 			_, err = pipeline.Skip(context.Background(), unit.Destination, unit.Unit)
