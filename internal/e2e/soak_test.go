@@ -95,9 +95,10 @@ func (w *soakWorld) awaitRest() {
 	w.t.Helper()
 	w.awaitArrivals()
 	for _, r := range w.routers {
-		eventually(w.t, r.name+" has nothing pending", func() bool {
+		eventually(w.t, r.name+" has its share of partitions, and nothing pending", func() bool {
 			return !slices.ContainsFunc(r.routes(), func(route router.RouteStatus) bool {
-				return route.Role == "" || route.Unacknowledged > 0 ||
+				isUneven := route.Roster != nil && 2*len(route.Partitions) != len(route.Roster.Holders)
+				return route.Role == "" || isUneven || route.Unacknowledged > 0 ||
 					slices.ContainsFunc(route.Destinations, func(to router.DestinationStatus) bool { return to.Pending > 0 })
 			})
 		})

@@ -33,9 +33,10 @@ func (w *soakWorld) usage() map[string]usage {
 	return usages
 }
 
-// Pools of connections, instances and open tables settle a little above or below where they began.
+// Pools of connections, instances and open tables settle a little above or below where they began,
+// and a replica has about ten goroutines more for each source that it comes to read.
 const (
-	spareGoroutines = 25
+	spareGoroutines = 40
 	spareFiles      = 25
 )
 
