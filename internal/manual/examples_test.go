@@ -36,6 +36,7 @@ var notRun = []exception{
 	{"docs/rust-filters.md", "rustup ", "it changes the user's Rust; scripts/install-rust stands in", true},
 	{"docs/rust-filters.md", "wasmrouter::", "TestRustFilterScript in internal/cli runs it from the page", false},
 	{"docs/send-receive.md", "<the broker's reason>", "a pattern of output, which TestSendSaysWhichLinesDidNotArrive in internal/cli checks", false},
+	{"docs/store-format.md", "parcel  count", "a drawing", false},
 	{"docs/store.md", "-bench", "benchmarks of millions of messages", false},
 }
 
