@@ -242,7 +242,13 @@ func readBlock(found stored) (*block, []byte, error) {
 		shares: record.List(&r, func() share { return share{uint32(r.Number()), r.Number(), r.Number()} }),
 		seqs:   record.List(&r, func() uint64 { seq += r.Number(); return seq }),
 	}
-	entries := r.Rest()
+	entries, last := r.Rest(), uint64(0)
+	for _, seq := range b.seqs {
+		if seq <= last {
+			return b, nil, record.ErrMalformed
+		}
+		last = seq
+	}
 	return b, entries, r.End()
 }
 

@@ -162,7 +162,7 @@ func (s *state) applyToQueue(q *queueState, kind uint64, r *record.Reader) bool 
 		q.checkpoint = bytes.Clone(r.Bytes())
 	case opPark:
 		unit, at, p, index := r.Text(), readPosition(r), s.parcels[r.Number()], r.Number()
-		if p == nil || index >= blockEntries || !q.park(unit, parkedEntry{seq: at.Seq, part: at.Part, index: uint32(index), parcel: p}) {
+		if p == nil || at.Seq == 0 || index >= blockEntries || !q.park(unit, parkedEntry{seq: at.Seq, part: at.Part, index: uint32(index), parcel: p}) {
 			return false
 		}
 		p.live++
